@@ -35,11 +35,11 @@ class Channel:
             sound = _unit(_filtered(sound, np.fft.rfft(self.room, _padded(len(sound)))))
         if self.ambient_snr_db is not None:
             sound = sound + _ambient(len(sound), rng, noises) * _amplitude(-self.ambient_snr_db)
-        sound = _unit(_equalized(sound, self.microphone_db))
+        sound = _unit(equalized(sound, self.microphone_db))
         if self.drive:
             sound = np.tanh(self.drive * sound + self.bias)
             sound -= sound.mean()
-        sound = _unit(_equalized(sound, self.line_db))
+        sound = _unit(equalized(sound, self.line_db))
         sound += rng.standard_normal(len(sound), np.float32) * _amplitude(-self.line_snr_db)
         sound = np.clip(sound * _amplitude(rng.uniform(-38, -18)), -1, 1)
         return _companded(sound) if self.companded else sound
@@ -74,7 +74,7 @@ def random_room(rng: np.random.Generator) -> Floats:
 
 def colored_noise(length: int, rng: np.random.Generator) -> Floats:
     """Steady noise of unit power, from rumble to hiss."""
-    return _unit(_equalized(rng.standard_normal(length, np.float32), _coloring(rng) - rng.uniform(0, 6) * _OCTAVES))
+    return _unit(equalized(rng.standard_normal(length, np.float32), _coloring(rng) - rng.uniform(0, 6) * _OCTAVES))
 
 
 def _ambient(length: int, rng: np.random.Generator, noises: Sequence[Floats]) -> Floats:
@@ -100,7 +100,8 @@ def _band(rng: np.random.Generator, low: tuple[float, float], high: tuple[float,
     return gains
 
 
-def _equalized(sound: Floats, gains_db: Floats) -> Floats:
+def equalized(sound: Floats, gains_db: Floats) -> Floats:
+    """The gains are for 257 frequencies, evenly from 0 to 4 kHz."""
     hertz = np.fft.rfftfreq(_padded(len(sound)), 1 / RATE)
     return _filtered(sound, np.interp(hertz, _GRID, 10 ** (gains_db / 20)).astype(np.float32))
 

@@ -12,7 +12,7 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """`weights` give the reported ratio. Accepts go by a warier one, fitted to the hardest impostors.
 
     The accept boundary is set on the highest wary ratio that an impostor reaches in a whole call.
-    One impostor in a hundred reaches `accept_at_one_percent`, and each further `tail_scale` is e times rarer.
+    At most one impostor in a hundred reaches `accept_at_one_percent`, and each further `tail_scale` is e times rarer.
     """
 
     system: str
@@ -27,7 +27,9 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def accept_boundary(self, rate: float, speakers: int = 1) -> float:
         """For the best of that many speakers, so that the rate holds for them together."""
-        return max(0.0, self.accept_at_one_percent + self.tail_scale * math.log(0.01 * speakers / rate))
+        rarity = math.log(0.01 * speakers / rate)
+        # A true ratio's tail has a scale of one. Of that and the fitted scale, the stricter counts, either way from 1%.
+        return max(0.0, self.accept_at_one_percent + max(rarity, self.tail_scale * rarity))
 
 
 def checked_rate(rate: object, lowest: float, highest: float) -> float:

@@ -5,6 +5,7 @@ one inner product too, of the call's query with the speaker's key, and a group i
 The last two terms, the cosine of the voices and the distance between the lines, count along curves.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,8 +17,10 @@ from streamer.audio.features import centered
 
 # Mean spectra of one line differ by about this much, in squared nats, just by what was said.
 _NEAREST_LINES = 10
+# Lines are simply the same below this range of distances, and simply different above it.
+_SAME_LINE, _OTHER_LINE = 25, 90
 # Few impostors come this near whatever they share with the speaker, so the evidence may grow faster from here.
-_NEAR_COSINE = 0.68
+_NEAR_COSINE = 0.72
 
 
 @dataclass(frozen=True)
@@ -31,35 +34,44 @@ class Placed:
 
 @dataclass(frozen=True)
 class Side:
-    """Calls or enrollments, a row each. `strongest` is the index of the view that tells voices apart best."""
+    """Calls or enrollments, a row each. `strongest` is the index of the view that tells voices apart best.
+
+    `strangeness` (rows, 1) is the logarithm of the first view's distance from the average voice of the training.
+    """
 
     views: Sequence[Placed]
     strongest: int
+    strangeness: Floats
     cluster_posteriors: Floats
     mean_spectra: Floats
     seconds: Floats
 
 
 def call_terms(side: Side) -> list[Floats]:
-    """These pair off with `speaker_terms`.
+    """These pair off with those in `keys`.
 
     After each view's normalized score come the terms that say how far to trust them: two voices look too alike when
-    they have no near neighbors in the cohort, and when they come over the same kind of line.
+    they have no near neighbors in the cohort, when both are strange, when the call is like the speaker's decoys too,
+    and when they come over the same kind of line.
     """
     main, spectra = side.views[side.strongest], centered(side.mean_spectra)
     one = np.ones_like(main.mean)
     scores = [np.concatenate([v.vectors, -v.mean / 2, one], axis=1) / np.sqrt(v.deviation) for v in side.views]
     line = np.concatenate([-2 * spectra, np.vecdot(spectra, spectra)[:, None] + _NEAREST_LINES, one], axis=1)
-    return [*scores, np.concatenate([main.mean, one], axis=1), side.cluster_posteriors, one, one, main.vectors, line]
+    nearness, strangeness = (np.concatenate([x, one], axis=1) for x in (main.mean, side.strangeness))
+    return [*scores, nearness, side.cluster_posteriors, one, one, strangeness, main.vectors, main.vectors, line]
 
 
-def speaker_terms(side: Side) -> list[Floats]:
+def keys(side: Side, decoys: Floats) -> Floats:
+    """The speakers' terms, joined. `decoys` are the mean vectors of other voices on each speaker's line."""
     main, spectra = side.views[side.strongest], centered(side.mean_spectra)
     one = np.ones_like(main.mean)
     scores = [np.concatenate([v.vectors, one, -v.mean / 2], axis=1) / np.sqrt(v.deviation) for v in side.views]
     line = np.concatenate([spectra, one, np.vecdot(spectra, spectra)[:, None]], axis=1)
     offsets = one, shortness(side.seconds)[:, None]
-    return [*scores, np.concatenate([one, main.mean], axis=1), side.cluster_posteriors, *offsets, main.vectors, line]
+    nearness, strangeness = (np.concatenate([one, x], axis=1) for x in (main.mean, side.strangeness))
+    terms = [*scores, nearness, side.cluster_posteriors, *offsets, strangeness, decoys, main.vectors, line]
+    return np.concatenate(terms, axis=1)
 
 
 def shortness(seconds: Floats) -> Floats:
@@ -69,10 +81,6 @@ def shortness(seconds: Floats) -> Floats:
 def conditions(seconds: Floats, *flags: Bools) -> Floats:
     """What the weight of each term depends on (rows, conditions): the amount of speech, the route, and so on."""
     return np.array([seconds > 0, shortness(seconds), *flags], np.float32).T
-
-
-def keys(side: Side) -> Floats:
-    return np.concatenate(speaker_terms(side), axis=1)
 
 
 class Queries(NamedTuple):
@@ -116,5 +124,17 @@ def term_values(terms: Sequence[Floats], speaker_keys: Floats) -> Floats:
     return np.column_stack([*straight, *_curved(cosine, distance)])
 
 
-def _curved(cosine: Floats, distance: Floats) -> tuple[Floats, Floats, Floats]:
-    return cosine, np.maximum(cosine - _NEAR_COSINE, 0), np.log(np.maximum(distance, 1))
+def portable_weights(shape: tuple[int, ...], *, built_in: bool) -> Bools:
+    """Which weights (values, conditions) mean the same among any callers: none that leans on a cohort or a cluster."""
+    portable = np.zeros(shape, bool)
+    # The offsets, the strangeness, the decoys, both curves of the cosine and the bounded distance; by the seconds only.
+    portable[-8:-1, :2] = True
+    # Another embedder's impostors pass the knee of the cosine when they share a line.
+    portable[-3] &= built_in
+    return portable
+
+
+def _curved(cosine: Floats, distance: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    logarithm = np.log(np.maximum(distance, 1))
+    bounded = np.minimum(np.maximum(logarithm, math.log(_SAME_LINE)), math.log(_OTHER_LINE))
+    return cosine, np.maximum(cosine - _NEAR_COSINE, 0), bounded, logarithm

@@ -14,10 +14,11 @@ _PIECE = RATE
 _FEWEST_PIECES = 2
 
 
-def ratio(model: Model, known: Floats, heard: Floats, *, quick: bool = False) -> float:
-    """The log-likelihood ratio of `heard` as a call from the speaker of `known`."""
+def ratio(model: Model, known: Floats, heard: Floats, *, quick: bool = False, wary: bool = False) -> float:
+    """The log-likelihood ratio of `heard` as a call from the speaker of `known`, or the `wary` one of accepts."""
     terms, conditions, _ = model.call_terms(model.read([heard]))
-    return ratios(queries(terms, conditions, model.weights), model.key(known, quick=quick)[None]).item()
+    weights = model.accept_weights if wary else model.weights
+    return ratios(queries(terms, conditions, weights), model.key(known, quick=quick)[None]).item()
 
 
 def ratio_within(model: Model, speech: Floats) -> float | None:
@@ -26,7 +27,7 @@ def ratio_within(model: Model, speech: Floats) -> float | None:
     if count < 2 * _FEWEST_PIECES:
         return None
     pieces = np.array_split(speech, count)
-    vectors = model.vectors(model.read(pieces))[0]
+    vectors = unit(model.projected(model.read(pieces))[0])
 
     def likeness(first: Bools) -> float:
         # Sums of few pieces are noisy, and would look unlike for that reason alone.

@@ -8,6 +8,7 @@ from streamer.arrays import Floats, Pcm, Samples
 from streamer.audio.features import BLOCK, HOP, RATE
 from streamer.audio.inlet import as_samples
 from streamer.decision.calibration import checked_rate
+from streamer.embedding.backend import unit
 from streamer.engine.bundle import Bundle
 from streamer.engine.call import Call
 from streamer.engine.comparing import ratio
@@ -118,9 +119,7 @@ class Engine:
         speech = self._heard(samples, sample_rate).speech()
         if len(speech) < BLOCK * HOP:
             raise AudioError("The audio holds no speech to embed.", code="no_speech")
-        vectors = self._model.vectors(self._model.read([speech]))
-        embedding: Floats = vectors[self._model.strongest][0]
-        return embedding
+        return unit(self._model.projected(self._model.read([speech]))[self._model.strongest][0])
 
     def speech_seconds(self, samples: Samples, sample_rate: int) -> float:
         heard = self._heard(samples, sample_rate)
@@ -131,7 +130,7 @@ class Engine:
         """True unless the two surely hold the same voice."""
         shorter, longer = sorted((self._heard(x, sample_rate).speech() for x in (first, second)), key=len)
         boundary = self._checker.calibration.accept_boundary(self.false_accept_rate)
-        return len(shorter) < BLOCK * HOP or ratio(self._checker, longer, shorter, quick=True) < boundary
+        return len(shorter) < BLOCK * HOP or ratio(self._checker, longer, shorter, quick=True, wary=True) < boundary
 
     def lookalikes(self, speech: Pcm, speakers: Speakers) -> list[str]:
         """Whom this enrollment speech would pass for among those speakers, likeliest first."""

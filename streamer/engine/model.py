@@ -7,7 +7,7 @@ import numpy as np
 
 from streamer.arrays import Floats
 from streamer.audio.cepstra import cepstra
-from streamer.audio.features import speech_spectra
+from streamer.audio.features import BANDS
 from streamer.audio.gate import Gate
 from streamer.channel.selector import favoring_microphone
 from streamer.decision import fusion
@@ -22,6 +22,7 @@ from streamer.engine.bundle import Bundle, Mixtures
 from streamer.engine.exact import ExactScorer
 from streamer.engine.system import System
 from streamer.enrollment.copies import handset_copies
+from streamer.enrollment.decoys import decoys
 from streamer.errors import ModelError
 
 SELECTOR_STRIDE = 9
@@ -60,9 +61,8 @@ class Model:
     @property
     def calibration(self) -> Calibration:
         if self._calibration is None:
-            what, option = (f"{self.system.external}", f" --embedder {self.system.external}")
-            if self.system.external is None:
-                what, option = f"The system {self.system.name!r}", ""
+            what = self.system.external or f"The system {self.system.name!r}"
+            option = "" if self.system.embedder == "builtin" else f" --embedder {self.system.embedder or 'none'}"
             raise ModelError(
                 f"{what} is not calibrated in this bundle, so it gives no verdicts. "
                 f"Run `streamer calibrate MANIFEST{option} --out FOLDER` on labeled calls and use FOLDER as the model.",
@@ -74,28 +74,36 @@ class Model:
         """Of whole stretches of speech, in samples, from which the silence is already gone."""
         return self.analyzer.read_whole([self.analyzer.speech_frames(speech) for speech in stretches])
 
-    def vectors(self, reading: Reading) -> list[Floats]:
-        return [backend.vectors(reading.raw[view]) for view, backend in self.backends.items()]
+    def projected(self, reading: Reading) -> list[Floats]:
+        """Each view's vectors, before they are brought to unit length."""
+        return [backend.projected(reading.raw[view]) for view, backend in self.backends.items()]
 
     def recent_vectors(self, reading: Reading) -> Floats:
         backend = self.backends[self.analyzer.views[0]]
         vectors = backend.vectors(reading.recent)
         return with_cohort_mean(vectors, backend.neighborhood(vectors)[0])
 
-    def side(self, vectors: Sequence[Floats], reading: Reading) -> Side:
-        """Of the reading's first rows, as many as there are vectors."""
+    def side(self, vectors: Sequence[Floats], leading: Floats, reading: Reading) -> Side:
+        """Of the reading's first rows, as many as there are unit vectors. `leading` is the first view, projected."""
         placed = [
             Placed(v, *backend.neighborhood(v)) for backend, v in zip(self.backends.values(), vectors, strict=True)
         ]
         rows = slice(len(vectors[0]))
+        strangeness = np.log(np.vecdot(leading, leading)[rows, None] + 1e-20) / 2
         return Side(
-            placed, self.strongest, reading.choice.posteriors[rows], reading.mean_spectra[rows], reading.seconds[rows]
+            placed,
+            self.strongest,
+            strangeness,
+            reading.choice.posteriors[rows],
+            reading.mean_spectra[rows],
+            reading.seconds[rows],
         )
 
     def call_terms(self, reading: Reading) -> tuple[list[Floats], Floats, Floats]:
         """The terms and conditions of the fusion, and the leading view's vectors as `Handover` takes them."""
-        vectors = self.vectors(reading)
-        side = self.side(vectors, reading)
+        projected = self.projected(reading)
+        vectors = [unit(rows) for rows in projected]
+        side = self.side(vectors, projected[0], reading)
         terms = fusion.call_terms(side)
         flags = [reading.choice.known, reading.untransformed]
         if "external" in reading.raw:
@@ -103,24 +111,26 @@ class Model:
             terms[len(vectors) - 1][pending] = 0
         return terms, fusion.conditions(reading.seconds, *flags), with_cohort_mean(vectors[0], side.views[0].mean)
 
-    def speaker_side(self, speech: Floats, *, filled: bool) -> Side:
-        # Speech that has been through one handset is less like any call once it has been through two.
-        filled = filled and self._from_microphone(speech)
-        reading = self.read([speech, *(handset_copies(speech) if filled else [])])
-        vectors = [
-            unit(rows[:1] * _ORIGINAL_WEIGHTS[view] + rows[1:].sum(axis=0))
-            for view, rows in zip(self.backends, self.vectors(reading), strict=True)
-        ]
-        return self.side(vectors, reading)
-
     def key(self, speech: Floats, *, quick: bool = False) -> Floats:
+        """What calls are scored against. A `quick` key does without the handset copies."""
         if self.exact:
             return self.exact.key(speech)
-        key: Floats = fusion.keys(self.speaker_side(speech, filled=bool(self.system.hole_filling) and not quick))[0]
+        frames, others = self.analyzer.speech_frames(speech), decoys(speech)
+        # Speech that has been through one handset is less like any call once it has been through two.
+        filled = self.system.hole_filling and not quick and self._from_microphone(frames[:, :BANDS])
+        made = [*others, *(handset_copies(speech) if filled else [])]
+        reading = self.analyzer.read_whole([frames, *map(self.analyzer.speech_frames, made)])
+        projected, copies = self.projected(reading), 1 + len(others)
+        vectors = [
+            unit(unit(rows[:1]) * _ORIGINAL_WEIGHTS[view] + unit(rows[copies:]).sum(axis=0))
+            for view, rows in zip(self.backends, projected, strict=True)
+        ]
+        decoy = unit(projected[self.strongest][1:copies]).mean(axis=0, keepdims=True)
+        key: Floats = fusion.keys(self.side(vectors, projected[0], reading), decoy)[0]
         return key
 
-    def _from_microphone(self, speech: Floats) -> bool:
-        frames = cepstra(speech_spectra(speech)[::SELECTOR_STRIDE])
+    def _from_microphone(self, spectra: Floats) -> bool:
+        frames = cepstra(spectra[::SELECTOR_STRIDE])
         return not favoring_microphone(self.analyzer.mixtures.selector.log_likelihoods(frames).mean(axis=0))
 
     def _fits(self, calibration: Calibration) -> bool:

@@ -6,35 +6,43 @@ import numpy as np
 
 from streamer.arrays import Floats
 from streamer.decision.calibration import Calibration
+from streamer.decision.fusion import portable_weights
 from streamer.decision.handover import Handover
 from streamer.decision.rule import SECONDS_TO_ACCEPT, SECONDS_TO_REJECT
 from streamer.engine.model import Model
 from streamer.errors import StreamerError
 from streamer.training.traces import Trace
-from streamer.training.weights import accept_weights, impostor_shares, realistic, score_weights
+from streamer.training.weights import accept_weights, all_weights, impostor_shares, realistic, score_weights
 
 _GENUINE_REJECTED = 0.015
+# The tail is fitted to a mix of populations, but a site has one, which may be as hard as the hardest.
+_PORTABLE_MARGIN = 0.8
 _LONG_CALL_SECONDS = 15
 _SHORT_CALL_ALLOWANCE = 0.08
 
 
-def fit_calibration(model: Model, traces: Sequence[Trace]) -> Calibration:
+def fit_calibration(model: Model, traces: Sequence[Trace], *, portable: bool = False) -> Calibration:
+    """A `portable` calibration is for callers of whom nothing is known; any other, for callers like these."""
     pairs = impostor_pairs(traces)
     if pairs < 2 or not any(trace.genuine.any() for trace in traces):
         raise StreamerError(
             "There is too little to calibrate on. It takes several speakers of one sex, each with 10 s of speech.",
             code="too_few_data",
         )
-    weights = score_weights(traces)
+    weights, free = score_weights(traces), all_weights(traces)
+    # A cohort flatters callers of a kind that it lacks. But the mixtures alone are too weak to do without one.
+    if portable and model.system.embedder:
+        free = portable_weights(free.shape, built_in=not model.system.external)
     # The papers' systems have one score and no terms to be wary with.
-    wary = weights if model.system.exact else accept_weights(traces)
+    wary = weights if model.system.exact else accept_weights(traces, free)
     accept, tail_scale = _fit_tail(traces, wary, pairs)
+    margin = _PORTABLE_MARGIN if portable and not model.system.exact else 0
     lowest = np.concatenate([t.llrs(weights)[t.seconds >= SECONDS_TO_REJECT][:, t.genuine].min(axis=0) for t in traces])
     return Calibration(
         system=model.system.name,
         weights=weights.astype(float).round(6).tolist(),
         accept_weights=wary.astype(float).round(6).tolist(),
-        accept_at_one_percent=round(accept, 3),
+        accept_at_one_percent=round(accept + margin, 3),
         tail_scale=round(tail_scale, 3),
         # By the rule of three: with fewer pairs than 3 / rate, seeing no false accept would not bear the rate out.
         lowest_rate=next((rate for rate in (1e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3) if rate * pairs >= 3), 0.01),
@@ -66,9 +74,8 @@ def _fit_tail(traces: Sequence[Trace], weights: Floats, pairs: int) -> tuple[flo
     # With few pairs the rarest rate that can be seen is above 1%, and the rest of the way is along the tail.
     seen = min(0.25, max(0.01, 3 / pairs))
     tail = highest > reached_by(seen)
-    excess = np.average(highest[tail] - reached_by(seen), weights=shares[tail]) if tail.any() else 0
-    scale = max(1.0, float(excess))
-    return reached_by(seen) + scale * float(np.log(seen / 0.01)), scale
+    scale = float(np.average(highest[tail] - reached_by(seen), weights=shares[tail])) if tail.any() else 0
+    return reached_by(seen) + max(1, scale) * float(np.log(seen / 0.01)), scale
 
 
 def _fit_change(traces: Sequence[Trace]) -> float:

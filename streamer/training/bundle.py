@@ -160,7 +160,8 @@ def add_calibrations(
     trials = cut_trials(recordings, Gate(bundle["detector.onnx"]), np.random.default_rng(4), simulate=simulate)
     for system in systems:
         model = Model(bundle, system)
-        calibration = fit_calibration(model, trace(model, _fewer(trials) if system.exact else trials, progress))
+        traces = trace(model, _fewer(trials) if system.exact else trials, progress)
+        calibration = fit_calibration(model, traces, portable=True)
         bundle.calibrations = [*(c for c in bundle.calibrations if c.system != system.name), calibration]
 
 

@@ -19,16 +19,20 @@ def realistic(traces: Sequence[Trace]) -> Sequence[Trace]:
     return later if len({trace.call.source.speaker for trace in later}) >= _FEWEST_WITH_SESSIONS else traces
 
 
+def all_weights(traces: Sequence[Trace]) -> Bools:
+    return np.ones((traces[0].terms.shape[2], traces[0].conditions.shape[1]), bool)
+
+
 def score_weights(traces: Sequence[Trace]) -> Floats:
     """For the ratio that is reported."""
     later = realistic(traces)
-    return _fit(later, [np.ones(len(trace.claims)) for trace in later], prior=0.5, ridge=2e-3)
+    return _fit(later, [np.ones(len(trace.claims)) for trace in later], all_weights(traces), prior=0.5, ridge=2e-3)
 
 
-def accept_weights(traces: Sequence[Trace]) -> Floats:
+def accept_weights(traces: Sequence[Trace], free: Bools) -> Floats:
     """For the ratio that must cross the accept boundary: a low prior stresses the impostors who score highest."""
     shares = [np.where(t.genuine, 1, share) for t, share in zip(traces, impostor_shares(traces), strict=True)]
-    return _fit(traces, shares, prior=0.01, ridge=5e-5)
+    return _fit(traces, shares, free, prior=0.01, ridge=5e-5)
 
 
 def impostor_shares(traces: Sequence[Trace]) -> list[Floats]:
@@ -38,18 +42,21 @@ def impostor_shares(traces: Sequence[Trace]) -> list[Floats]:
     return [np.array([sizes[stratum] ** -_EVENNESS for stratum in claims]) for claims in strata]
 
 
-def _fit(traces: Sequence[Trace], shares: Sequence[Floats], *, prior: float, ridge: float) -> Floats:
+def _fit(traces: Sequence[Trace], shares: Sequence[Floats], free: Bools, *, prior: float, ridge: float) -> Floats:
+    """Weights (values, conditions), which are zero but for the `free` ones."""
     rng = np.random.default_rng(0)
     rows = []
     for trace in traces:
         # Evenly on a logarithmic scale of time, since most verdicts come early.
         updates = (len(trace.seconds) ** rng.uniform(0.2, 1, (_DRAWS, len(trace.claims)))).astype(int) - 1
         terms = trace.terms[updates, np.arange(len(trace.claims))]
-        rows.append((terms[..., None] * trace.conditions[updates][..., None, :]).reshape(updates.size, -1))
+        rows.append((terms[..., None] * trace.conditions[updates][..., None, :])[..., free].reshape(updates.size, -1))
     labels = np.concatenate([np.tile(trace.genuine, _DRAWS) for trace in traces])
     importance = np.concatenate([np.tile(share, _DRAWS) for share in shares])
     fitted = _logistic(np.concatenate(rows).astype(float), labels, importance, prior, ridge)
-    return fitted.reshape(traces[0].terms.shape[2], -1).astype(np.float32)
+    weights = np.zeros(free.shape, np.float32)
+    weights[free] = fitted
+    return weights
 
 
 def _logistic(rows: Floats, labels: Bools, importance: Floats, prior: float, ridge: float) -> Floats:
