@@ -215,7 +215,7 @@ def main() -> None:
     parser.add_argument("manifest", type=Path)
     parser.add_argument("checks", nargs="+", choices=checks)
     parser.add_argument("--model", type=Path)
-    parser.add_argument("--embedder", default="builtin")
+    parser.add_argument("--embedder", default="builtin", type=lambda name: None if name == "none" else name)
     parser.add_argument("--peer", type=Path, help="a model for sherpa-onnx, to run `codecs` beside")
     parser.add_argument("--claims", type=int, default=10, help="false claims made with each call")
     args = parser.parse_args()

@@ -59,16 +59,16 @@ def call_terms(side: Side) -> list[Floats]:
     scores = [np.concatenate([v.vectors, -v.mean / 2, one], axis=1) / np.sqrt(v.deviation) for v in side.views]
     line = np.concatenate([-2 * spectra, np.vecdot(spectra, spectra)[:, None] + _NEAREST_LINES, one], axis=1)
     nearness, strangeness = (np.concatenate([x, one], axis=1) for x in (main.mean, side.strangeness))
-    return [*scores, nearness, side.cluster_posteriors, one, one, strangeness, main.vectors, main.vectors, line]
+    return [*scores, nearness, side.cluster_posteriors, one, one, one, strangeness, main.vectors, main.vectors, line]
 
 
-def keys(side: Side, decoys: Floats) -> Floats:
+def keys(side: Side, decoys: Floats, *, microphone: bool) -> Floats:
     """The speakers' terms, joined. `decoys` are the mean vectors of other voices on each speaker's line."""
     main, spectra = side.views[side.strongest], centered(side.mean_spectra)
     one = np.ones_like(main.mean)
     scores = [np.concatenate([v.vectors, one, -v.mean / 2], axis=1) / np.sqrt(v.deviation) for v in side.views]
     line = np.concatenate([spectra, one, np.vecdot(spectra, spectra)[:, None]], axis=1)
-    offsets = one, shortness(side.seconds)[:, None]
+    offsets = one, one * microphone, shortness(side.seconds)[:, None]
     nearness, strangeness = (np.concatenate([one, x], axis=1) for x in (main.mean, side.strangeness))
     terms = [*scores, nearness, side.cluster_posteriors, *offsets, strangeness, decoys, main.vectors, line]
     return np.concatenate(terms, axis=1)
@@ -128,7 +128,7 @@ def portable_weights(shape: tuple[int, ...], *, built_in: bool) -> Bools:
     """Which weights (values, conditions) mean the same among any callers: none that leans on a cohort or a cluster."""
     portable = np.zeros(shape, bool)
     # The offsets, the strangeness, the decoys, both curves of the cosine and the bounded distance; by the seconds only.
-    portable[-8:-1, :2] = True
+    portable[-9:-1, :2] = True
     # Another embedder's impostors pass the knee of the cosine when they share a line.
     portable[-3] &= built_in
     return portable

@@ -1,41 +1,65 @@
-"""Noticing that someone else has taken over a call."""
+"""Noticing that someone else has taken over a call.
 
-import math
+The last four seconds of speech are compared with the whole call as it stood before them. Both come over the same line,
+which makes this much keener than a comparison with the enrollment, and lets the mean spectrum speak of the voice.
+"""
+
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
 from streamer.arrays import Floats
+from streamer.audio.cepstra import CEPSTRA, cepstra
+from streamer.decision.fusion import Side
+from streamer.embedding.backend import Backend, unit
 
-MEMORY = math.exp(-0.25 / 1.6)
-"""The share of its weight that speech keeps in the recent voice from one update to the next."""
-_LAG = 16
+_WINDOW = 16
+# Fewer updates than this are too little to stand for a voice.
 _FEWEST = 10
+_SPECTRUM_WEIGHT = 0.08
+# A short earlier voice is noisy, and looks unlike for that reason alone.
+_SHORTNESS_WEIGHT = 0.15
+_VOICE, _SPECTRUM, _COHORT_MEAN, _SECONDS = (
+    np.s_[:, : -CEPSTRA - 2],
+    np.s_[:, -CEPSTRA - 2 : -2],
+    np.s_[:, -2],
+    np.s_[:, -1:],
+)
 
 
-def with_cohort_mean(vectors: Floats, means: Floats) -> Floats:
-    """Unit vectors (rows, dimensions), each followed by the mean (rows, 1) of its best cohort scores."""
-    return np.concatenate([vectors, means], axis=1)
+def summaries(leading: Floats, side: Side) -> Floats:
+    """A row for each call as it stands, given its leading view before that is brought to unit length."""
+    return np.concatenate([leading, cepstra(side.mean_spectra), side.views[0].mean, side.seconds[:, None]], axis=1)
 
 
 class Handover:
-    """Compares the last seconds of speech with the whole call as it stood four seconds earlier.
+    """One call's summaries at its last updates."""
 
-    Both come over the same line, which makes this much keener than a comparison with the enrollment.
-    """
-
-    __slots__ = ("_earlier", "_updates")
+    __slots__ = ("_opening", "_past", "_updates")
 
     def __init__(self) -> None:
-        self._earlier: deque[Floats] = deque(maxlen=_LAG + 1)
+        self._past: deque[Floats] = deque(maxlen=_WINDOW + 1)
         self._updates = 0
 
-    def likeness(self, whole: Floats, recent: Floats) -> float:
-        """How much nearer the two are than their cohorts, given the call's vectors at each update in turn."""
+    def advance(self, summary: Floats) -> tuple[Floats, Floats]:
+        """The summary from just before the window, and the one that stands for the earlier voice."""
+        if not self._past:
+            self._past.append(np.zeros_like(summary))
+        self._past.append(summary.copy())
         self._updates += 1
         if self._updates <= _FEWEST:
-            # Too little to stand for a voice yet.
-            self._earlier.clear()
-        self._earlier.append(whole.copy())
-        earlier = self._earlier[0]
-        return float(recent[:-1].dot(earlier[:-1])) - (recent.item(-1) + earlier.item(-1)) / 2
+            self._opening = self._past[-1]
+        return self._past[0], self._opening if self._updates < _FEWEST + _WINDOW else self._past[0]
+
+
+def likenesses(handovers: Sequence[Handover], now: Floats, backend: Backend) -> list[float]:
+    """Take each call's new summary, and say how much nearer its recent and earlier voice are than their cohorts."""
+    before, earlier = np.array([one.advance(row) for one, row in zip(handovers, now, strict=True)]).swapaxes(0, 1)
+    # A summary is nearly a mean over the call, so the window's mean follows from those at its two ends.
+    recent = (now * now[_SECONDS] - before * before[_SECONDS]) / (now[_SECONDS] - before[_SECONDS])
+    voices, shifts = unit(recent[_VOICE]), recent[_SPECTRUM] - earlier[_SPECTRUM]
+    cohorts = (backend.neighborhood(voices)[0][:, 0] + earlier[_COHORT_MEAN]) / 2
+    nearness = np.vecdot(voices, unit(earlier[_VOICE])) - cohorts + _SHORTNESS_WEIGHT * earlier[_SECONDS][:, 0] ** -0.5
+    values: list[float] = (nearness - _SPECTRUM_WEIGHT * np.log1p(np.vecdot(shifts, shifts))).tolist()
+    return values

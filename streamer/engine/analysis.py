@@ -10,7 +10,6 @@ from streamer.arrays import Bools, Floats, Ints
 from streamer.audio.cepstra import CEPSTRA, DELTA_LAG, FEATURES, cepstra, with_deltas
 from streamer.audio.features import BANDS, BLOCK, FRAMES_PER_SECOND, HOP, speech_spectra
 from streamer.channel.selector import Choice, favoring_microphone
-from streamer.decision.handover import MEMORY
 from streamer.embedding.backend import unit
 from streamer.embedding.external import ExternalModel, Stretches
 from streamer.embedding.network import BLOCK_INPUTS, Network, network_inputs, pooled
@@ -38,10 +37,13 @@ class Voice:
 
 @dataclass(frozen=True)
 class Reading:
-    """Raw embeddings by view, a row for each voice. `recent` is the leading view of the last seconds alone."""
+    """Raw embeddings by view, a row for each voice.
+
+    Where the leading view's past gets scored again, `unrevised` is that view as it would stand without.
+    """
 
     raw: dict[str, Floats]
-    recent: Floats
+    unrevised: Floats | None
     mean_spectra: Floats
     choice: Choice
     untransformed: Bools
@@ -57,7 +59,6 @@ class Analyzer:
         self.views = [*(["network"] if network else []), "cms", "transform", *(["external"] if external else [])]
         self.width = BANDS + (HOP if external else 0)
         selector = mixtures.selector
-        statistics = mixtures.cms.standardizer[0].shape
         fields: dict[str, tuple[int, ...]] = {
             "spectrum": (BANDS,),
             "last_cepstra": (DELTA_LAG, CEPSTRA),
@@ -65,13 +66,14 @@ class Analyzer:
             "selector_frames": (1,),
             "applied_cluster": (),
             "applied_mean": (1, FEATURES),
-            "cms": statistics,
+            "cms": mixtures.cms.standardizer[0].shape,
             "transform": mixtures.raw.standardizer[0].shape,
-            "recent": (network.moments_size,) if network else statistics,
         }
         layout = [(name, "f4", shape) for name, shape in fields.items()]
         if network:
             layout += [("network", "f4", (network.moments_size,)), ("context", "u1", (network.context_size,))]
+        else:
+            layout.append(("unrevised", "f4", fields["cms"]))
         self._layout = np.dtype(layout)
 
     def voice(self) -> Voice:
@@ -107,7 +109,6 @@ class Analyzer:
             if self.external and voice.stretches:
                 self.external.advance(voice.stretches, block[:count, BANDS:].ravel(), final=final, watched=watched)
 
-        latest = None
         if self._network:
             inputs = network_inputs(spectra[:, :BLOCK_INPUTS], sums["spectrum"], before.astype(np.float32))
             latest, sums["context"] = self._network.advance(inputs, mask, sums["context"])
@@ -118,9 +119,7 @@ class Analyzer:
             :, 0
         ]
         sums["selector_frames"] += sampled.sum(axis=2)
-        statistics = self._compensate(voices, sums, features, mask, final=final, watched=watched)
-        sums["recent"] *= MEMORY
-        sums["recent"] += statistics if latest is None else latest
+        self._compensate(voices, sums, features, mask, final=final, watched=watched)
 
         for voice, row in zip(voices, sums[:, None].view(np.uint8), strict=True):
             voice.memory[:] = row
@@ -133,11 +132,10 @@ class Analyzer:
         raw["transform"] = supervectors(self.mixtures.raw, sums["transform"])
         if self.external:
             raw["external"] = unit(np.array([voice.stretches.current for voice in voices if voice.stretches]))
-        recent = pooled(sums["recent"]) if self._network else supervectors(self.mixtures.cms, sums["recent"])
         choice = self.mixtures.selector.choose(sums["clusters"] / sums["selector_frames"])
         return Reading(
             raw,
-            recent,
+            None if self._network else supervectors(self.mixtures.cms, sums["unrevised"]),
             sums["spectrum"] / frames[:, None],
             choice,
             sums["applied_cluster"] == 0,
@@ -176,7 +174,7 @@ class Analyzer:
 
     def _compensate(
         self, voices: Sequence[Voice], sums: np.ndarray, features: Floats, mask: Floats, *, final: bool, watched: bool
-    ) -> Floats:
+    ) -> None:
         """Add the block on both routes, or score a voice's past again where its compensation has changed."""
         clusters = favoring_microphone(sums["clusters"] / sums["selector_frames"])
         moved = (clusters != sums["applied_cluster"]).tolist()
@@ -198,6 +196,8 @@ class Analyzer:
         means = sums["applied_mean"]
         sums["transform"] += first_statistics(self.mixtures.raw, features[..., :CEPSTRA] * scales + shifts, mask)
         sums["cms"] += (latest := first_statistics(self.mixtures.cms, features - means, mask))
+        if not self._network:
+            sums["unrevised"] += latest
         for row in new_cluster:
             past = np.concatenate(voices[row].features)[None, :, :CEPSTRA]
             sums["transform"][row] = first_statistics(self.mixtures.raw, past * scales[row] + shifts[row])
@@ -205,4 +205,3 @@ class Analyzer:
             sums["cms"][row] = first_statistics(
                 self.mixtures.cms, np.concatenate(voices[row].features)[None] - means[row]
             )
-        return latest

@@ -12,6 +12,7 @@ import numpy as np
 from streamer.arrays import Floats
 from streamer.audio.features import FRAMES_PER_SECOND
 from streamer.decision.fusion import Queries, conditions, queries, ratios
+from streamer.decision.handover import likenesses
 from streamer.decision.rule import SECONDS_TO_ACCEPT, Evidence
 from streamer.engine.analysis import Reading
 from streamer.engine.call import Call
@@ -35,7 +36,7 @@ class Judge:
         """Weigh each call's evidence. `features` are the frames that it has gained since the last time."""
         model, choice = self._model, reading.choice
         most = None if final else _SHOWN
-        terms, weighing, leading = model.call_terms(reading)
+        terms, weighing, summaries = model.call_terms(reading)
         transformed = model.exact.transformed(choice) if model.exact else choice.known
         if model.exact:
             scores, watched = (self._exact(model.exact, calls, reading, features, slot, final=final) for slot in (0, 1))
@@ -44,7 +45,7 @@ class Judge:
             scores = _linear(rows, [call.group for call in calls], most)
             watched = _linear(rows, [call.watchlist for call in calls], 1)
             self._set_wariness(calls, scores, terms, weighing)
-        recent = model.recent_vectors(reading)
+        likeness = likenesses([call.handover for call in calls], summaries, model.leading_backend)
         clusters, jensens, routes = choice.cluster.tolist(), choice.jensen.tolist(), transformed.tolist()
 
         updates = []
@@ -52,7 +53,6 @@ class Judge:
             call.posteriors = choice.posteriors[row]
             decision, seconds = call.decision, call.voice.frames / FRAMES_PER_SECOND
             watched_llr = self._watch(call, watched[row]) if watched[row] else -math.inf
-            likeness = call.handover.likeness(leading[row], recent[row])
             best, llr = None, None
             if scores[row]:
                 ranking = iter(scores[row].items())
@@ -60,7 +60,7 @@ class Judge:
                 if not math.isfinite(llr):
                     raise ModelError("The model gave a score that is not a number. Its bundle is damaged.")
                 lead = llr - next(ranking, ("", -math.inf))[1]
-                decision.weigh(Evidence(seconds, best, llr, lead, likeness, watched_llr), final=final)
+                decision.weigh(Evidence(seconds, best, llr, lead, likeness[row], watched_llr), final=final)
             else:
                 decision.await_claim()
             updates.append(

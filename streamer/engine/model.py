@@ -13,7 +13,7 @@ from streamer.channel.selector import favoring_microphone
 from streamer.decision import fusion
 from streamer.decision.calibration import Calibration
 from streamer.decision.fusion import Placed, Side
-from streamer.decision.handover import with_cohort_mean
+from streamer.decision.handover import summaries
 from streamer.embedding.backend import Backend, unit
 from streamer.embedding.external import ExternalModel
 from streamer.embedding.network import Network
@@ -55,6 +55,10 @@ class Model:
         self.fingerprint = hashlib.sha256(bundle.index() + f"{system.name} {probe}".encode()).hexdigest()[:16]
 
     @property
+    def leading_backend(self) -> Backend:
+        return self.backends[self.analyzer.views[0]]
+
+    @property
     def calibrated(self) -> bool:
         return self._calibration is not None
 
@@ -78,11 +82,6 @@ class Model:
         """Each view's vectors, before they are brought to unit length."""
         return [backend.projected(reading.raw[view]) for view, backend in self.backends.items()]
 
-    def recent_vectors(self, reading: Reading) -> Floats:
-        backend = self.backends[self.analyzer.views[0]]
-        vectors = backend.vectors(reading.recent)
-        return with_cohort_mean(vectors, backend.neighborhood(vectors)[0])
-
     def side(self, vectors: Sequence[Floats], leading: Floats, reading: Reading) -> Side:
         """Of the reading's first rows, as many as there are unit vectors. `leading` is the first view, projected."""
         placed = [
@@ -100,7 +99,7 @@ class Model:
         )
 
     def call_terms(self, reading: Reading) -> tuple[list[Floats], Floats, Floats]:
-        """The terms and conditions of the fusion, and the leading view's vectors as `Handover` takes them."""
+        """The terms and conditions of the fusion, and the summaries that the hand-over check takes."""
         projected = self.projected(reading)
         vectors = [unit(rows) for rows in projected]
         side = self.side(vectors, projected[0], reading)
@@ -109,24 +108,29 @@ class Model:
         if "external" in reading.raw:
             flags.append(pending := np.count_nonzero(reading.raw["external"], axis=1) == 0)
             terms[len(vectors) - 1][pending] = 0
-        return terms, fusion.conditions(reading.seconds, *flags), with_cohort_mean(vectors[0], side.views[0].mean)
+        steady = projected[0] if reading.unrevised is None else self.leading_backend.projected(reading.unrevised)
+        return terms, fusion.conditions(reading.seconds, *flags), summaries(steady, side)
 
     def key(self, speech: Floats, *, quick: bool = False) -> Floats:
         """What calls are scored against. A `quick` key does without the handset copies."""
         if self.exact:
             return self.exact.key(speech)
         frames, others = self.analyzer.speech_frames(speech), decoys(speech)
+        microphone = self._from_microphone(frames[:, :BANDS])
         # Speech that has been through one handset is less like any call once it has been through two.
-        filled = self.system.hole_filling and not quick and self._from_microphone(frames[:, :BANDS])
-        made = [*others, *(handset_copies(speech) if filled else [])]
-        reading = self.analyzer.read_whole([frames, *map(self.analyzer.speech_frames, made)])
-        projected, copies = self.projected(reading), 1 + len(others)
-        vectors = [
-            unit(unit(rows[:1]) * _ORIGINAL_WEIGHTS[view] + unit(rows[copies:]).sum(axis=0))
-            for view, rows in zip(self.backends, projected, strict=True)
-        ]
-        decoy = unit(projected[self.strongest][1:copies]).mean(axis=0, keepdims=True)
-        key: Floats = fusion.keys(self.side(vectors, projected[0], reading), decoy)[0]
+        filled = microphone and self.system.hole_filling and not quick
+        copies, decoy_copies = (handset_copies(speech), handset_copies(*others)) if filled else ([], [])
+        made = map(self.analyzer.speech_frames, [*others, *copies, *decoy_copies])
+        reading = self.analyzer.read_whole([frames, *made])
+        projected = self.projected(reading)
+        vectors, decoy_vectors = [], []
+        for view, rows in zip(self.backends, projected, strict=True):
+            own, other, own_copies, other_copies = np.split(unit(rows), np.cumsum([1, len(others), len(copies)]))
+            weight = _ORIGINAL_WEIGHTS[view]
+            vectors.append(unit(weight * own + own_copies.sum(axis=0)))
+            decoy_vectors.append((weight * other.mean(axis=0) + other_copies.sum(axis=0)) / (weight + len(copies)))
+        side = self.side(vectors, projected[0], reading)
+        key: Floats = fusion.keys(side, decoy_vectors[self.strongest][None], microphone=microphone)[0]
         return key
 
     def _from_microphone(self, spectra: Floats) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 from streamer.arrays import Floats
 from streamer.decision.calibration import Calibration
 from streamer.decision.fusion import portable_weights
-from streamer.decision.handover import Handover
 from streamer.decision.rule import SECONDS_TO_ACCEPT, SECONDS_TO_REJECT
 from streamer.engine.model import Model
 from streamer.errors import StreamerError
@@ -16,7 +15,7 @@ from streamer.training.weights import accept_weights, all_weights, impostor_shar
 
 _GENUINE_REJECTED = 0.015
 # The tail is fitted to a mix of populations, but a site has one, which may be as hard as the hardest.
-_PORTABLE_MARGIN = 0.8
+_BUILT_IN_MARGIN, _EXTERNAL_MARGIN = 1.0, 0.8
 _LONG_CALL_SECONDS = 15
 _SHORT_CALL_ALLOWANCE = 0.08
 
@@ -36,13 +35,14 @@ def fit_calibration(model: Model, traces: Sequence[Trace], *, portable: bool = F
     # The papers' systems have one score and no terms to be wary with.
     wary = weights if model.system.exact else accept_weights(traces, free)
     accept, tail_scale = _fit_tail(traces, wary, pairs)
-    margin = _PORTABLE_MARGIN if portable and not model.system.exact else 0
+    if portable and not model.system.exact:
+        accept += _EXTERNAL_MARGIN if model.system.external else _BUILT_IN_MARGIN
     lowest = np.concatenate([t.llrs(weights)[t.seconds >= SECONDS_TO_REJECT][:, t.genuine].min(axis=0) for t in traces])
     return Calibration(
         system=model.system.name,
         weights=weights.astype(float).round(6).tolist(),
         accept_weights=wary.astype(float).round(6).tolist(),
-        accept_at_one_percent=round(accept + margin, 3),
+        accept_at_one_percent=round(accept, 3),
         tail_scale=round(tail_scale, 3),
         # By the rule of three: with fewer pairs than 3 / rate, seeing no false accept would not bear the rate out.
         lowest_rate=next((rate for rate in (1e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3) if rate * pairs >= 3), 0.01),
@@ -82,6 +82,6 @@ def _fit_change(traces: Sequence[Trace]) -> float:
     """Low enough that about one long call in a hundred dips below it with no change of speaker."""
     long = [trace for trace in traces if trace.seconds[-1] >= _LONG_CALL_SECONDS]
     enough = len(long) >= 20
-    dips = [min(map(Handover().likeness, trace.whole, trace.recent)) for trace in (long if enough else traces)]
+    dips = [trace.likeness.min() for trace in (long if enough else traces)]
     # Short calls have fewer chances to dip than the long ones that will come.
-    return float(np.mean(dips) - 2.3 * np.std(dips)) - (0 if enough else _SHORT_CALL_ALLOWANCE)
+    return float(np.mean(dips) - 2.45 * np.std(dips)) - (0 if enough else _SHORT_CALL_ALLOWANCE)

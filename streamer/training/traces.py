@@ -7,6 +7,7 @@ import numpy as np
 
 from streamer.arrays import Bools, Floats
 from streamer.decision import fusion
+from streamer.decision.handover import Handover, likenesses
 from streamer.engine.exact import Tally, exact_terms
 from streamer.engine.model import Model
 from streamer.training.progress import Progress, in_batches
@@ -24,8 +25,7 @@ class Trace:
     terms: Floats
     conditions: Floats
     seconds: Floats
-    whole: Floats
-    recent: Floats
+    likeness: Floats
 
     @property
     def genuine(self) -> Bools:
@@ -75,15 +75,16 @@ def _claims(call: Take, enrollments: Sequence[Take], rng: np.random.Generator) -
     return claims
 
 
-def _play(model: Model, calls: Sequence[Take], keys: Sequence[Floats]) -> list[list[tuple[Floats, ...]]]:
+def _play(model: Model, calls: Sequence[Take], keys: Sequence[Floats]) -> list[list[tuple[Floats | float, ...]]]:
     analyzer, exact = model.analyzer, model.exact
     voices, tallies = [analyzer.voice() for _ in calls], [Tally() for _ in calls]
-    played: list[list[tuple[Floats, ...]]] = [[] for _ in calls]
+    handovers = [Handover() for _ in calls]
+    played: list[list[tuple[Floats | float, ...]]] = [[] for _ in calls]
     stretches = [analyzer.speech_frames(call.speech) for call in calls]
     for rows, sums, features, final in analyzer.walk(voices, stretches, watched=True):
         reading = analyzer.read([voices[row] for row in rows], sums)
-        terms, conditions, whole = model.call_terms(reading)
-        recent = model.recent_vectors(reading)
+        terms, conditions, summaries = model.call_terms(reading)
+        likeness = likenesses([handovers[row] for row in rows], summaries, model.leading_backend)
         if exact:
             conditions = fusion.conditions(reading.seconds, exact.transformed(reading.choice))
         for index, row in enumerate(rows):
@@ -96,5 +97,5 @@ def _play(model: Model, calls: Sequence[Take], keys: Sequence[Floats]) -> list[l
                 )
             else:
                 pair_terms = fusion.term_values([term[index] for term in terms], keys[row])
-            played[row].append((pair_terms, conditions[index], reading.seconds[index], whole[index], recent[index]))
+            played[row].append((pair_terms, conditions[index], reading.seconds[index], likeness[index]))
     return played

@@ -3,6 +3,7 @@ import pytest
 
 import streamer
 from streamer.channel.simulator import random_channel
+from streamer.training.augment import at_speed
 from streamer.training.detector.sounds import SOUNDS
 from tests.engine.voices import RATE, played, silence, speech
 
@@ -20,6 +21,15 @@ def test_only_the_speaker_is_accepted_through_a_handset(engine, voiceprints, cal
             assert (result.verdict, result.speaker, result.reason) == ("reject", None, "different_speaker")
             assert all(update.verdict != "accept" for update in updates)
     assert (result.model, result.false_accept_rate) == (engine.fingerprint, 0.01)
+
+
+@pytest.mark.parametrize("speed", [0.82, 1.22])
+def test_another_voice_with_the_same_words_and_line_is_not_accepted(engine, speed):
+    rng = np.random.default_rng(5)
+    line, words = random_channel(rng, rooms=1, noise=0, wide=0), speech("carol", "enroll")
+    call = engine.verify(engine.enroll(line(words, rng), RATE))
+    updates, result = played(call, line(at_speed(words, speed), rng))
+    assert all(event.verdict != "accept" for event in (*updates, result))
 
 
 def test_a_stranger_is_no_one(engine, voiceprints):
@@ -77,6 +87,13 @@ def test_a_long_genuine_start_does_not_hide_a_handover(engine, voiceprints, intr
     assert 0 < updates[change].seconds - len(start) / RATE < 6
     assert {update.verdict for update in updates[change:]} == {"undecided"}
     assert (result.reason, result.speaker) == ("speaker_changed", None)
+
+
+def test_the_mixtures_alone_notice_a_handover():
+    engine = streamer.Engine(embedder=None)
+    bob, start = engine.enroll(speech("bob", "enroll"), RATE), np.tile(speech("bob"), 6)
+    assert played(engine.verify(bob), start)[1].verdict == "accept"
+    assert played(engine.verify(bob), np.r_[start, speech("carol")[: 6 * RATE]])[1].reason == "speaker_changed"
 
 
 def test_a_reject_is_final(engine, voiceprints):

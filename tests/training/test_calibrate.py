@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -43,9 +45,8 @@ def gaussian_traces(speakers, rng):
     for number in [*range(speakers)] * 10:
         scores = rng.normal(4 * (np.arange(speakers) == number))
         terms = np.tile(np.c_[scores, np.ones(speakers)], (2, 1, 1))
-        voice = np.ones((2, 1))
         traces.append(
-            Trace(takes[speakers + number], takes[:speakers], terms, np.ones((2, 1)), np.array([2, 3]), voice, voice)
+            Trace(takes[speakers + number], takes[:speakers], terms, np.ones((2, 1)), np.array([2, 3]), np.ones(2))
         )
     return traces
 
@@ -59,4 +60,29 @@ def test_calibration_recovers_a_known_ratio_and_keeps_its_rate(engine):
     # The normal tail's points for one in a thousand and one in ten thousand.
     assert (calibration.accept_boundary(0.001) - offset) / scale > 3.09 - 0.05
     assert (calibration.accept_boundary(0.01, speakers=100) - offset) / scale > 3.72 - 0.05
+    # A looser rate must not overshoot either: these are the points for 5% and 20%.
+    assert (calibration.accept_boundary(0.05) - offset) / scale > 1.645 - 0.05
+    assert (calibration.accept_boundary(0.2) - offset) / scale > 0.842 - 0.05
     assert calibration.lowest_rate == 0.0005
+
+
+def test_a_cohort_cannot_earn_an_accept_from_a_portable_calibration(engine):
+    """The first term is the network's cohort-normalized score. Here it is the only one that tells speakers apart."""
+    rng, model = np.random.default_rng(0), engine.listen().model
+    values, conditions = model.weights.shape
+    traces = [
+        replace(
+            trace,
+            terms=np.concatenate([trace.terms[..., :1], rng.normal(size=(2, 30, values - 1))], axis=2),
+            conditions=np.ones((2, conditions)),
+        )
+        for trace in gaussian_traces(30, rng)
+    ]
+
+    def genuine_accepted(portable):
+        fitted = boundaries.fit_calibration(model, traces, portable=portable)
+        peaks = [boundaries.peaks(trace, np.array(fitted.accept_weights))[trace.genuine] for trace in traces]
+        return np.mean(np.concatenate(peaks) >= fitted.accept_boundary(0.01))
+
+    assert genuine_accepted(portable=False) > 0.5
+    assert genuine_accepted(portable=True) < 0.02

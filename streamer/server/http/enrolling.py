@@ -54,7 +54,7 @@ class Progress(msgspec.Struct, frozen=True, tag_field="event", tag="progress"):
 
 
 class Enrolled(Speaker, frozen=True, tag_field="event", tag="enrolled"):
-    """A speaker who is safely stored. `lookalikes` are those this voice would be accepted as; null if not compared."""
+    """A speaker who is safely stored. `lookalikes` are those this voice could pass for; null if not compared."""
 
     lookalikes: list[str] | None
 
