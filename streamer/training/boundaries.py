@@ -15,7 +15,7 @@ from streamer.training.weights import accept_weights, all_weights, impostor_shar
 
 _GENUINE_REJECTED = 0.015
 # The tail is fitted to a mix of populations, but a site has one, which may be as hard as the hardest.
-_BUILT_IN_MARGIN, _EXTERNAL_MARGIN = 1.0, 0.8
+_BUILT_IN_MARGIN, _EXTERNAL_MARGIN = 1.0, 1.1
 _LONG_CALL_SECONDS = 15
 _SHORT_CALL_ALLOWANCE = 0.08
 
