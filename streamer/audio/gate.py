@@ -46,6 +46,8 @@ class Heard:
     samples: Floats
     ends: Ints
     """For each speech frame, how many frames of its stream have passed when it ends."""
+    sureness: Floats
+    """For each speech frame, the detector's log odds above its threshold."""
     counts: list[int]
     levels_db: Floats
     """Of every frame, speech or not."""
@@ -74,7 +76,8 @@ class Gate:
         levels = level_db(hops)
 
         loudest = levels.max(axis=2)
-        passed = self._detect(ears, spectra, lengths) & present & (loudest > _QUIETEST_DB)
+        scores = self._detect(ears, spectra, lengths)
+        passed = (scores > 0) & present & (loudest > _QUIETEST_DB)
         peaks = _follow_peaks(ears, loudest, passed)
         passed[passed] = _ask_vad(ears, passed.nonzero()[0], hops[passed, 1:-1], peaks[passed])
         speech = passed[..., None] & (levels > peaks[..., None] - _RANGE_DB)
@@ -83,9 +86,8 @@ class Gate:
         ends = np.array([ear.frames + 1 for ear in ears])[rows] + columns
         for ear, count in zip(ears, groups, strict=True):
             ear.frames += count * GROUP
-        return Heard(
-            spectra[speech], hops[speech], ends, np.bincount(rows, minlength=len(ears)).tolist(), levels[present]
-        )
+        counts = np.bincount(rows, minlength=len(ears)).tolist()
+        return Heard(spectra[speech], hops[speech], ends, scores[rows, columns // GROUP], counts, levels[present])
 
     def drain(self, ear: Ear, fewest_groups: int = 1) -> Iterator[Heard]:
         """Hear one stream until fewer than that many groups wait."""
@@ -98,7 +100,7 @@ class Gate:
         ear.inlet.push(samples)
         return np.concatenate([samples[:0], *(heard.samples.ravel() for heard in self.drain(ear))])
 
-    def _detect(self, ears: Sequence[Ear], spectra: Floats, lengths: Ints) -> Bools:
+    def _detect(self, ears: Sequence[Ear], spectra: Floats, lengths: Ints) -> Floats:
         inputs = {
             "spectra": spectra.reshape(len(ears), -1, GROUP * BANDS).transpose(1, 0, 2),
             "lengths": lengths,
@@ -107,8 +109,8 @@ class Gate:
         scores, memories = self._detector.run(["speech", "next_state"], inputs)
         for ear, memory in zip(ears, memories, strict=True):
             ear.memory[:] = memory
-        passed: Bools = scores.T > 0
-        return passed
+        by_ear: Floats = scores.T
+        return by_ear
 
 
 def _follow_peaks(ears: Sequence[Ear], levels: Floats, counted: Bools) -> Floats:

@@ -96,7 +96,7 @@ class Enrollment:
 
     def _listen(self, ear: Ear, fewest_groups: int) -> None:
         for heard in self._model.gate.drain(ear, fewest_groups):
-            self._quality.add_frames(heard.levels_db, len(heard.samples))
+            self._quality.add_frames(heard.levels_db, heard.sureness)
             if heard.samples.size:
                 self._pieces.append(heard.samples.ravel())
                 self._length += heard.samples.size

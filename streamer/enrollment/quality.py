@@ -10,6 +10,8 @@ LEAST_SECONDS = 2.2
 ENOUGH_SECONDS = 7.0
 _LEAST_SNR_DB = 9.0
 _MOST_CLIPPED = 0.04
+# Minutes of music can slip seconds past the detector, but only just: speech averages about 6, and such music 2.
+_LEAST_SURENESS = 3.4
 _AT_THE_PEAK = 0.97
 _QUIETEST_DB = -130
 _AUDIBLE_DB = -60
@@ -22,6 +24,7 @@ class Quality:
         self._levels = np.zeros(20 - _QUIETEST_DB, int)
         self._peak = 0.0
         self._seconds_at_peak = 0.0
+        self._sureness = 0.0
         self.speech_seconds = 0.0
 
     def add_samples(self, samples: Floats, sample_rate: int) -> None:
@@ -34,10 +37,12 @@ class Quality:
         if peak:
             self._seconds_at_peak += np.count_nonzero(magnitudes >= _AT_THE_PEAK * peak) / sample_rate
 
-    def add_frames(self, levels_db: Floats, speech_frames: int) -> None:
+    def add_frames(self, levels_db: Floats, sureness: Floats) -> None:
+        """The level of every frame, and the detector's sureness of each that is speech."""
         bins = np.clip(levels_db.ravel().astype(int) - _QUIETEST_DB, 0, len(self._levels) - 1)
         self._levels += np.bincount(bins, minlength=len(self._levels))
-        self.speech_seconds += speech_frames / FRAMES_PER_SECOND
+        self._sureness += float(sureness.sum()) / FRAMES_PER_SECOND
+        self.speech_seconds += len(sureness) / FRAMES_PER_SECOND
 
     @property
     def snr_db(self) -> float:
@@ -76,6 +81,11 @@ class Quality:
                 f"and enrollment needs {LEAST_SECONDS} s. "
                 + ("The rest is noise, tones or music. Record speech somewhere quiet." if drowned else _LONGER),
                 code="too_short",
+            )
+        if self._sureness < _LEAST_SURENESS * self.speech_seconds:
+            raise EnrollmentError(
+                "The audio sounds more like music or noise than speech. Record plain speech somewhere quiet.",
+                code="too_noisy",
             )
 
 

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 
 import streamer
+from streamer.training.detector.music import music
+from streamer.training.detector.synthesis import at_level
 from tests.engine.voices import RATE, played, silence, speech
 
 
@@ -43,6 +45,15 @@ def test_a_refusal_names_its_cause(engine, spoil, code):
     with pytest.raises(streamer.EnrollmentError, match="ecord") as refusal:
         engine.enroll(spoil(speech("alice", "enroll")), RATE)
     assert refusal.value.code == code
+
+
+def test_music_that_slips_past_the_detector_is_not_enrolled(engine):
+    # Of 500 synthetic tunes, this wah-wah bass is the most like speech.
+    tune = np.tile(at_level(music(4 * RATE, np.random.default_rng(442)), -26), 4)
+    assert engine.speech_seconds(tune, RATE) > 5
+    with pytest.raises(streamer.EnrollmentError, match="more like music") as refusal:
+        engine.enroll(tune, RATE)
+    assert refusal.value.code == "too_noisy"
 
 
 def test_only_the_same_voice_can_be_added(engine):
