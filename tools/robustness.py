@@ -1,6 +1,6 @@
 """How verdicts and accuracy hold up away from the usual trials, on any manifest of labeled speakers.
 
-    python tools/robustness.py MANIFEST impostors handover replay household codecs [--embedder FILE] [--peer FILE]
+    python tools/robustness.py MANIFEST CHECK... [--embedder FILE] [--peer FILE]
 
 A speaker enrolls with the first 7 s of their first recording, and calls with their second, or else with the rest of
 the first. Speakers whose audio shares a folder are one population. Handsets, rooms and noise are synthetic.
@@ -9,7 +9,8 @@ the first. Speakers whose audio shares a folder are one population. Handsets, ro
 import argparse
 import contextlib
 import subprocess
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -80,11 +81,26 @@ def accepted(engine: streamer.Engine, claims: list[tuple[streamer.Voiceprint, np
     ]
 
 
+def listed(engine: streamer.Engine, claims: list[tuple[streamer.Voiceprint, np.ndarray]]) -> list[bool]:
+    """Whether each call was a hit on a watch list of that one speaker."""
+    calls = [engine.listen(watchlist={"listed": voiceprint}) for voiceprint, _ in claims]
+    engine.feed_many(zip(calls, (samples for _, samples in claims), strict=True))
+    return [call.finish().watchlist_match is not None for call in calls]
+
+
 def share(outcomes: list[bool]) -> str:
     return f"{np.mean(outcomes):.1%} of {len(outcomes)}" if outcomes else "none to count"
 
 
 def impostors(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
+    against_kin(engine, speakers, args.claims, accepted)
+
+
+def watchlist(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
+    against_kin(engine, speakers, args.claims, listed)
+
+
+def against_kin(engine: streamer.Engine, speakers: list[Speaker], claims: int, outcome: Callable) -> None:
     """Whole calls of up to a minute, each against its own speaker and others of its sex and population."""
     own_line = handset()
     by_microphone, by_telephone = enrolled(engine, speakers), enrolled(engine, speakers, own_line)
@@ -97,13 +113,32 @@ def impostors(engine: streamer.Engine, speakers: list[Speaker], args: argparse.N
         outcomes = defaultdict(lambda: ([], []))
         for speaker in voiceprints:
             others = [other for other in voiceprints if other.kin == speaker.kin and other is not speaker]
-            claimed = [speaker, *(others[index] for index in rng.permutation(len(others))[: args.claims])]
+            claimed = [speaker, *(others[index] for index in rng.permutation(len(others))[:claims])]
             call = carry(speaker.call[: 60 * RATE])
-            genuine, *false = accepted(engine, [(voiceprints[claim], call) for claim in claimed])
+            genuine, *false = outcome(engine, [(voiceprints[claim], call) for claim in claimed])
             outcomes[speaker.kin[0]][0].append(genuine)
             outcomes[speaker.kin[0]][1].extend(false)
         for population, (genuine, false) in outcomes.items():
-            print(f"{population}, {condition}: impostors accepted {share(false)}, genuine {share(genuine)}")
+            print(f"{population}, {condition}: impostors {outcome.__name__} {share(false)}, genuine {share(genuine)}")
+
+
+def enrollments(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
+    """Through a handset: 5 s and 14 s of one voice, and 7 s each of two voices at the same level."""
+    outcomes = defaultdict(Counter)
+    for speaker in speakers:
+        population, own = speaker.kin[0], speaker.enrollment
+        cases = {"5 s of one voice": own[: 5 * RATE], "14 s of one voice": np.r_[own, speaker.later[: 7 * RATE]]}
+        for other in rng.choice([s for s in speakers if s.kin[0] == population and s is not speaker], 4, replace=False):
+            case = "two voices of one sex" if other.kin == speaker.kin else "a man and a woman"
+            cases[case] = np.r_[own / own.std(), other.enrollment / other.enrollment.std()]
+        for case, audio in cases.items():
+            try:
+                engine.enroll(handset()(audio, rng), RATE)
+                outcomes[population, case]["enrolled"] += 1
+            except streamer.EnrollmentError as error:
+                outcomes[population, case][error.code] += 1
+    for (population, case), counts in sorted(outcomes.items()):
+        print(f"{population}, {case}: {dict(counts)}")
 
 
 def handover(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
@@ -210,7 +245,8 @@ def peer(model: Path):
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (impostors, handover, replay, household, codecs)}
+    every = impostors, watchlist, enrollments, handover, replay, household, codecs
+    checks = {check.__name__: check for check in every}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("manifest", type=Path)
     parser.add_argument("checks", nargs="+", choices=checks)
