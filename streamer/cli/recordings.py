@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from streamer.cli.output import Progress
+from streamer.cli.output import Progress, warn
 
 if TYPE_CHECKING:
     from streamer.training.corpus import Recording
@@ -24,17 +24,23 @@ def check_writable(folder: Path) -> None:
 
 
 def load(manifest: Path, progress: Progress) -> list["Recording"]:
-    from streamer.audio.features import RATE
+    from streamer.audio.features import BLOCK, HOP, RATE
+    from streamer.audio.gate import Gate
+    from streamer.engine.bundle import Bundle
     from streamer.training.corpus import Recording
     from streamer.transports.files import read_entry
     from streamer.transports.tables import read_manifest
 
     entries = read_manifest(manifest)
     weights = [entry.row.parse("weight", _weight) or 1.0 for entry in entries]
-    recordings = []
+    gate, recordings = Gate(Bundle.open(None)["detector.onnx"]), []
     for done, (entry, weight) in enumerate(zip(entries, weights, strict=True), 1):
         samples, _ = read_entry(entry, sample_rate=RATE)
-        recordings.append(Recording(samples, entry.speaker, entry.session, entry.sex, entry.row["population"], weight))
+        if len(gate.speech_in(samples)) < BLOCK * HOP:
+            warn(f"{entry.row.where}: {entry.path.name} holds no speech, and is left out.")
+        else:
+            population = entry.row["population"]
+            recordings.append(Recording(samples, entry.speaker, entry.session, entry.sex, population, weight))
         progress(f"Reading {manifest.name}", done / len(entries))
     return recordings
 

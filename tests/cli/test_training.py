@@ -1,6 +1,7 @@
 """What train and calibrate do before the work begins. The work itself is tested in tests/training."""
 
 import sys
+import wave
 
 import numpy as np
 import pytest
@@ -40,6 +41,17 @@ def test_too_few_speakers_and_a_bad_row_are_named(cli, manifest, tmp_path, comma
     assert "speakers" in outcome.err.splitlines()[-1]
     manifest.write_text(f"path,speaker\n{manifest},alice\n")
     cli(command, manifest, "--out", tmp_path / "bundle").assert_error("calls.csv, line 2: ")
+
+
+def test_a_recording_without_speech_is_named_and_does_not_count(cli, manifest, tmp_path):
+    with wave.open(str(tmp_path / "silent.wav"), "wb") as silent:
+        silent.setparams((1, 2, 8000, 0, "NONE", ""))
+        silent.writeframes(bytes(80_000))
+    manifest.write_text(manifest.read_text() + "".join(f"silent.wav,caller {number}\n" for number in range(20)))
+    outcome = cli("calibrate", manifest, "--out", tmp_path / "bundle")
+    assert outcome.status == 2
+    assert "calls.csv, line 4: silent.wav holds no speech" in outcome.err
+    assert "too few: 2 speakers" in outcome.err
 
 
 def test_what_would_fail_at_the_end_fails_at_the_start(cli, manifest, tmp_path, monkeypatch):
