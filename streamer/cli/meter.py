@@ -12,10 +12,10 @@ _CELLS = 21
 _MARGIN = 4  # Cells beyond each boundary.
 _COLORS = {"accept": 32, "reject": 31, "undecided": 33}
 _REASONS = {
-    "no_speech": "no speech was heard",
-    "too_short": "there was too little speech to decide",
-    "inconclusive": "the voice is neither near enough to accept nor far enough to reject",
-    "speaker_changed": "someone else took over the call",
+    "no_speech": "no speech was heard, so check the audio and its channel",
+    "too_short": "there was too little speech to decide, so let the caller say more",
+    "inconclusive": "the voice is neither near enough to accept nor far enough to reject, so check another way",
+    "speaker_changed": "the voice or the line changed during the call, so verify again",
     "interrupted": "the call was interrupted",
 }
 

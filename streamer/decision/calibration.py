@@ -32,7 +32,7 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return max(0.0, self.accept_at_one_percent + max(rarity, self.tail_scale * rarity))
 
 
-def checked_rate(rate: object, lowest: float, highest: float) -> float:
+def checked_rate(rate: object, lowest: float, highest: float, why: str) -> float:
     if not isinstance(rate, Real) or not 0 < float(rate) < 1:
         raise StreamerError(f"The false-accept rate is a share such as 0.01, not {rate!r}.", code="bad_rate")
     if float(rate) < lowest:
@@ -42,5 +42,5 @@ def checked_rate(rate: object, lowest: float, highest: float) -> float:
             code="bad_rate",
         )
     if float(rate) > highest:
-        raise StreamerError(f"A false-accept rate of {rate} is above {highest:g}, the most allowed.", code="bad_rate")
+        raise StreamerError(f"A false-accept rate of {rate} is above {highest:g}, {why}.", code="bad_rate")
     return float(rate)

@@ -40,7 +40,7 @@ class Engine:
         self._model = Model(Bundle.open(model), system)
         self._stepper = Stepper(self._model)
         lowest = self._model.calibration.lowest_rate if self._model.calibrated else 0
-        self.false_accept_rate = checked_rate(false_accept_rate, lowest, _HIGHEST_RATE)
+        self.false_accept_rate = checked_rate(false_accept_rate, lowest, _HIGHEST_RATE, "the most allowed")
         self.fingerprint = self._model.fingerprint
         self.jensen_threshold = float(self._model.analyzer.mixtures.selector.jensen_threshold)
 
@@ -68,7 +68,7 @@ class Engine:
         """A call with no claim yet."""
         rate, lowest = self.false_accept_rate, self._model.calibration.lowest_rate
         if false_accept_rate is not None:
-            rate = checked_rate(false_accept_rate, lowest, self.false_accept_rate)
+            rate = checked_rate(false_accept_rate, lowest, rate, "the engine's own: a call may only be stricter")
         return Call(self._model, self._stepper, sample_rate, rate, None if watchlist is None else self.group(watchlist))
 
     def identify(

@@ -81,7 +81,8 @@ class Enrollment:
             earlier = as_samples(self._earlier)
             if ratio(self._checker, earlier, speech) < _SAME_VOICE_ABOVE:
                 raise EnrollmentError(
-                    "This is not the voice that is already enrolled. Check the name, or replace the enrollment.",
+                    "This does not sound like the voice that is already enrolled. Check the name. If it is the same "
+                    "person, add a longer recording, or replace the enrollment with the old and the new together.",
                     code="different_voice",
                 )
             speech = _ends(np.concatenate([earlier, speech]))

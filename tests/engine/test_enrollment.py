@@ -61,7 +61,7 @@ def test_only_the_same_voice_can_be_added(engine):
     both = enrolled(engine, speech("alice"), first.speech)
     assert len(both.speech) > len(first.speech)
     assert np.array_equal(both.speech[: len(first.speech)], first.speech)
-    with pytest.raises(streamer.EnrollmentError, match="not the voice"):
+    with pytest.raises(streamer.EnrollmentError, match="not sound like the voice"):
         enrolled(engine, speech("carol"), first.speech)
 
 
