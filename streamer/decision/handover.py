@@ -20,6 +20,10 @@ _FEWEST = 10
 _SPECTRUM_WEIGHT = 0.08
 # A short earlier voice is noisy, and looks unlike for that reason alone.
 _SHORTNESS_WEIGHT = 0.15
+# By then the window has little in common with the opening that it is compared with.
+_SETTLED_SECONDS = 5
+_LARGEST_DIP = 0.32
+_FLOOR_UPDATES = 16
 _VOICE, _SPECTRUM, _COHORT_MEAN, _SECONDS = (
     np.s_[:, : -CEPSTRA - 2],
     np.s_[:, -CEPSTRA - 2 : -2],
@@ -63,3 +67,21 @@ def likenesses(handovers: Sequence[Handover], now: Floats, backend: Backend) -> 
     nearness = np.vecdot(voices, unit(earlier[_VOICE])) - cohorts + _SHORTNESS_WEIGHT * earlier[_SECONDS][:, 0] ** -0.5
     values: list[float] = (nearness - _SPECTRUM_WEIGHT * np.log1p(np.vecdot(shifts, shifts))).tolist()
     return values
+
+
+class Alarm:
+    """It is `raised` for good once the likeness is below the floor, or dips far below what is usual in this call."""
+
+    __slots__ = ("_count", "_floor", "_mean", "raised")
+
+    def __init__(self, floor: float) -> None:
+        self._floor = self._mean = floor
+        self._count = _FLOOR_UPDATES
+        self.raised = False
+
+    def hear(self, likeness: float, seconds: float) -> None:
+        self.raised |= not likeness >= self._floor
+        if seconds > _SETTLED_SECONDS:
+            self._count += 1
+            self._mean += (likeness - _LARGEST_DIP - self._mean) / self._count
+            self._floor = max(self._floor, self._mean)

@@ -4,6 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from streamer.decision.calibration import Calibration
+from streamer.decision.handover import Alarm
 
 Verdict = Literal["accept", "reject", "undecided"]
 Reason = Literal[
@@ -21,7 +22,8 @@ SECONDS_TO_ACCEPT = 1.25
 SECONDS_TO_REJECT = 2.0
 # Between two members who fit about equally well, no name is better than the wrong one.
 _LEAD_TO_NAME = 1.5
-_WITHDRAW_BELOW = -2.0
+# A new voice that is too like the first to raise the alarm still wears the ratio down from its peak.
+_KEPT_SHARE, _KEPT_SLACK = 0.6, 2.0
 
 
 class Evidence(NamedTuple):
@@ -30,21 +32,34 @@ class Evidence(NamedTuple):
     llr: float
     lead: float
     """Of the best speaker over the second best."""
-    likeness: float
-    """Of the recent voice to the call's earlier one."""
     watched_llr: float
 
 
 class Decision:
-    """A reject is final. An accept can be withdrawn, and is then never given again."""
+    """A reject is final. An accept can be withdrawn, and is then never given again.
 
-    __slots__ = ("_barred", "_boundary", "_calibration", "_even_odds", "reason", "speaker", "verdict", "wariness")
+    A call whose voice has changed gets no accept, even if that was before its claim.
+    """
+
+    __slots__ = (
+        "_barred",
+        "_boundary",
+        "_calibration",
+        "_even_odds",
+        "_peak",
+        "change",
+        "reason",
+        "speaker",
+        "verdict",
+        "wariness",
+    )
 
     def __init__(self, calibration: Calibration, rate: float) -> None:
         self._calibration = calibration
         self._barred = False
         self._boundary, self._even_odds = calibration.accept_boundary(rate), 0.0
-        self.wariness = 0.0
+        self.wariness = self._peak = 0.0
+        self.change = Alarm(calibration.change_below)
         self.verdict: Verdict = "undecided"
         self.reason: Reason | None = "no_speech"
         self.speaker: str | None = None
@@ -65,17 +80,18 @@ class Decision:
         if self._barred:
             return
         if self.verdict == "accept":
-            changed = evidence.likeness < self._calibration.change_below or evidence.llr < _WITHDRAW_BELOW
-            if changed or (evidence.best != self.speaker and evidence.lead >= _LEAD_TO_NAME):
+            self._peak = max(self._peak, evidence.llr)
+            fallen = evidence.llr < _KEPT_SHARE * self._peak - _KEPT_SLACK
+            if self.change.raised or fallen or (evidence.best != self.speaker and evidence.lead >= _LEAD_TO_NAME):
                 self.bar("speaker_changed")
         elif self._earns_accept(evidence):
-            self.verdict, self.reason, self.speaker = "accept", None, evidence.best
+            self.verdict, self.reason, self.speaker, self._peak = "accept", None, evidence.best, evidence.llr
         elif evidence.seconds < SECONDS_TO_REJECT:
             self.reason = "too_short"
         elif evidence.llr < (self._even_odds if final else self._calibration.reject_below):
             self.verdict, self.reason, self._barred = "reject", "different_speaker", True
         else:
-            self.reason = "inconclusive"
+            self.reason = "speaker_changed" if self.change.raised else "inconclusive"
 
     def await_claim(self) -> None:
         if not self._barred:
@@ -92,5 +108,5 @@ class Decision:
             and evidence.seconds >= SECONDS_TO_ACCEPT
             and evidence.lead >= _LEAD_TO_NAME
             and evidence.llr - evidence.watched_llr >= _LEAD_TO_NAME
-            and evidence.likeness >= self._calibration.change_below
+            and not self.change.raised
         )

@@ -52,6 +52,7 @@ class Judge:
         for row, call in enumerate(calls):
             call.posteriors = choice.posteriors[row]
             decision, seconds = call.decision, call.voice.frames / FRAMES_PER_SECOND
+            decision.change.hear(likeness[row], seconds)
             watched_llr = self._watch(call, watched[row]) if watched[row] else -math.inf
             best, llr = None, None
             if scores[row]:
@@ -60,7 +61,7 @@ class Judge:
                 if not math.isfinite(llr):
                     raise ModelError("The model gave a score that is not a number. Its bundle is damaged.")
                 lead = llr - next(ranking, ("", -math.inf))[1]
-                decision.weigh(Evidence(seconds, best, llr, lead, likeness[row], watched_llr), final=final)
+                decision.weigh(Evidence(seconds, best, llr, lead, watched_llr), final=final)
             else:
                 decision.await_claim()
             updates.append(

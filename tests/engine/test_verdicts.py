@@ -3,6 +3,7 @@ import pytest
 
 import streamer
 from streamer.channel.simulator import random_channel
+from streamer.decision.rule import Evidence
 from streamer.training.augment import at_speed
 from streamer.training.detector.sounds import SOUNDS
 from tests.engine.voices import RATE, played, silence, speech
@@ -112,6 +113,23 @@ def test_speech_before_a_late_claim_counts(engine, voiceprints):
     assert call.finish().llr == pytest.approx(
         played(engine.verify(voiceprints["carol"]), speech("carol"))[1].llr, abs=1e-3
     )
+
+
+def test_a_handover_before_a_late_claim_bars_an_accept(engine, voiceprints):
+    call = engine.listen()
+    call.feed(np.r_[np.tile(speech("bob"), 12), speech("carol")[: 5 * RATE]])
+    (update,) = call.claim(voiceprints["bob"])
+    assert update.llr > call.boundaries[1]
+    assert {(event.verdict, event.reason) for event in (update, call.finish())} == {("undecided", "speaker_changed")}
+
+
+def test_an_accept_is_withdrawn_when_the_ratio_wears_away(engine):
+    decision = engine.listen().decision
+    verdicts = []
+    for seconds, llr in enumerate([8, 12, 9, 6, 5, 12], 2):
+        decision.weigh(Evidence(seconds, "alice", llr, np.inf, -np.inf), final=False)
+        verdicts.append(decision.reason or decision.verdict)
+    assert verdicts == ["accept"] * 4 + ["speaker_changed"] * 2
 
 
 def test_a_watch_list_hit_bars_an_accept(engine, voiceprints):
