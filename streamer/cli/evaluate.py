@@ -81,8 +81,8 @@ def run(args: argparse.Namespace) -> None:
 def _handsets_by_recording(manifest: Path, progress: Progress) -> dict["Recording", str]:
     from streamer.transports.tables import read_table
 
-    handsets = [row["handset"] for row in read_table(manifest, required=("path", "speaker", "handset"))]
-    return dict(zip(recordings.load(manifest, progress), handsets, strict=True))
+    read_table(manifest, required=("path", "speaker", "handset"))
+    return {recording: entry.handset for recording, entry in recordings.load_with_entries(manifest, progress).items()}
 
 
 def _print_summary(report: "Report") -> None:

@@ -10,6 +10,7 @@ from streamer.cli.output import Progress, warn
 
 if TYPE_CHECKING:
     from streamer.training.corpus import Recording
+    from streamer.transports.tables import Entry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +25,10 @@ def check_writable(folder: Path) -> None:
 
 
 def load(manifest: Path, progress: Progress) -> list["Recording"]:
+    return list(load_with_entries(manifest, progress))
+
+
+def load_with_entries(manifest: Path, progress: Progress) -> dict["Recording", "Entry"]:
     from streamer.audio.features import BLOCK, HOP, RATE
     from streamer.audio.gate import Gate
     from streamer.engine.bundle import Bundle
@@ -33,14 +38,14 @@ def load(manifest: Path, progress: Progress) -> list["Recording"]:
 
     entries = read_manifest(manifest)
     weights = [entry.row.parse("weight", _weight) or 1.0 for entry in entries]
-    gate, recordings = Gate(Bundle.open(None)["detector.onnx"]), []
+    gate, recordings = Gate(Bundle.open(None)["detector.onnx"]), {}
     for done, (entry, weight) in enumerate(zip(entries, weights, strict=True), 1):
         samples, _ = read_entry(entry, sample_rate=RATE)
         if len(gate.speech_in(samples)) < BLOCK * HOP:
             warn(f"{entry.row.where}: {entry.path.name} holds no speech, and is left out.")
         else:
             population = entry.row["population"]
-            recordings.append(Recording(samples, entry.speaker, entry.session, entry.sex, population, weight))
+            recordings[Recording(samples, entry.speaker, entry.session, entry.sex, population, weight)] = entry
         progress(f"Reading {manifest.name}", done / len(entries))
     return recordings
 
