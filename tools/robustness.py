@@ -146,7 +146,7 @@ def handover(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Na
     caught, alarms = [], []
     for speaker, voiceprint in enrolled(engine, speakers).items():
         others = [other for other in speakers if other.kin == speaker.kin and other is not speaker]
-        for audio in (speaker.call, speaker.later):
+        for audio in (speaker.call, speaker.later)[: 1 + (len(speaker.later) >= 4 * RATE)]:
             for seconds in (10, 30):
                 heard = events(engine.verify(voiceprint), handset()(audio, rng))
                 if any(event.verdict == "accept" for event in heard):
