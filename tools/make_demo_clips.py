@@ -20,23 +20,23 @@ BIT_RATE = 24000
 PAUSE_SECONDS = 0.25
 
 VOICES = {
-    "alice": "en/en_US/ljspeech/medium/en_US-ljspeech-medium",
+    "alice": "en/en_GB/cori/high/en_GB-cori-high",
     "bob": "en/en_US/john/medium/en_US-john-medium",
-    "carol": "en/en_GB/cori/high/en_GB-cori-high",
+    "carol": "en/en_US/ljspeech/medium/en_US-ljspeech-medium",
 }
 SCRIPTS = {
-    ("alice", "enroll"): "I would like to use my voice for this account. I usually ring on weekday mornings, "
-    "just before the shop opens, when the street outside is still quiet and nobody needs the phone.",
-    ("alice", "call"): "Good afternoon, I am calling about a payment that left my account on Thursday. "
-    "The amount looks larger than the bill I was sent. Could you check which company received it, and tell me why?",
+    ("alice", "enroll"): "Yes, you may keep a sample of my voice. My garden takes up most of my time these days, "
+    "so I would much rather talk for a moment than search the house for a little book of numbers.",
+    ("alice", "call"): "Good morning, I wonder whether you could help me move some savings today. "
+    "The builder has finished the kitchen roof at last, and he is hoping to be paid in full by the end of the month.",
     ("bob", "enroll"): "Please set up voice checks for me as well. I travel a good deal for work, "
     "and I can never remember a password when I am standing in a noisy railway station with two heavy bags.",
     ("bob", "call"): "Hello there, I have lost my card somewhere between the hotel and the airport. "
     "I need a new one sent to a different address, and I should like to raise the daily limit before the weekend.",
-    ("carol", "enroll"): "Yes, you may keep a sample of my voice. My garden takes up most of my time these days, "
-    "so I would much rather talk for a moment than search the house for a little book of numbers.",
-    ("carol", "call"): "Good morning, I wonder whether you could help me move some savings today. "
-    "The builder has finished the kitchen roof at last, and he is hoping to be paid in full by the end of the month.",
+    ("carol", "enroll"): "I would like to use my voice for this account. I usually ring on weekday mornings, "
+    "just before the shop opens, when the street outside is still quiet and nobody needs the phone.",
+    ("carol", "call"): "Good afternoon, I am calling about a payment that left my account on Thursday. "
+    "The amount looks larger than the bill I was sent. Could you check which company received it, and tell me why?",
 }
 
 

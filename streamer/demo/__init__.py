@@ -1,7 +1,7 @@
 """Synthetic clips of three Piper voices, for `streamer demo` and the tests. None is a recording of a person.
 
-The voices are from rhasspy/piper-voices: alice is en_US-ljspeech-medium, bob is en_US-john-medium and carol is
-en_GB-cori-high.
+The voices are from rhasspy/piper-voices: alice is en_GB-cori-high, bob is en_US-john-medium and carol is
+en_US-ljspeech-medium.
 """
 
 from pathlib import Path

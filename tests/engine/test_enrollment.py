@@ -36,14 +36,14 @@ def test_five_seconds_enroll_and_tell_the_speaker_from_others(engine, voice):
         (noisy, "too_noisy"),
         (lambda x: np.r_[x, speech("bob")], "several_voices"),
         (
-            lambda x: np.r_[x[:24000], speech("carol")[:24000], x[24000:48000], speech("carol")[24000:48000]],
+            lambda x: np.r_[x[:24000], speech("alice")[:24000], x[24000:48000], speech("alice")[24000:48000]],
             "several_voices",
         ),
     ],
 )
 def test_a_refusal_names_its_cause(engine, spoil, code):
     with pytest.raises(streamer.EnrollmentError, match="ecord") as refusal:
-        engine.enroll(spoil(speech("alice", "enroll")), RATE)
+        engine.enroll(spoil(speech("carol", "enroll")), RATE)
     assert refusal.value.code == code
 
 

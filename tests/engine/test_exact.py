@@ -62,7 +62,7 @@ def papers_score(known, heard, mixtures, compensation):
 def changing_line(seed):
     """A call whose handset changes after two seconds, so that the cluster does too."""
     rng = np.random.default_rng(seed)
-    parts = np.split(speech("alice"), [2 * RATE])
+    parts = np.split(speech("carol"), [2 * RATE])
     return np.concatenate([random_channel(rng, wide=0)(part, rng) for part in parts])
 
 
