@@ -21,6 +21,8 @@ _NEAREST_LINES = 10
 _SAME_LINE, _OTHER_LINE = 25, 90
 # Few impostors come this near whatever they share with the speaker, so the evidence may grow faster from here.
 _NEAR_COSINE = 0.72
+VALUES_BESIDE_VIEWS = 11
+"""How many `term_values` there are besides each view's score."""
 
 
 @dataclass(frozen=True)

@@ -138,6 +138,8 @@ class Model:
         return not favoring_microphone(self.analyzer.mixtures.selector.log_likelihoods(frames).mean(axis=0))
 
     def _fits(self, calibration: Calibration) -> bool:
+        if not self.exact and len(calibration.weights) != len(self.analyzer.views) + fusion.VALUES_BESIDE_VIEWS:
+            return False
         if calibration.probe is None or self.probe is None:
             return calibration.probe == self.probe
         return len(calibration.probe) == len(self.probe) and np.dot(calibration.probe, self.probe) > _SAME_PROBE

@@ -1,5 +1,6 @@
 import shutil
 
+import msgspec
 import numpy as np
 import pytest
 
@@ -87,3 +88,11 @@ def test_a_damaged_voiceprint_is_refused(voiceprints):
     for damaged in (bytes(data), b"", data[:100]):
         with pytest.raises(streamer.StreamerError, match="not a voiceprint"):
             streamer.Voiceprint.from_bytes(damaged)
+
+
+def test_weights_for_other_terms_are_no_calibration(tmp_path):
+    bundle = Bundle.open(None)
+    bundle.calibrations = [msgspec.structs.replace(c, weights=c.weights[:-1]) for c in bundle.calibrations]
+    bundle.save(tmp_path)
+    with pytest.raises(streamer.ModelError, match="streamer calibrate"):
+        streamer.Engine(tmp_path).listen()
