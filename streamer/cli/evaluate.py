@@ -79,10 +79,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _handsets_by_recording(manifest: Path, progress: Progress) -> dict["Recording", str]:
-    from streamer.transports.tables import read_table
-
-    read_table(manifest, required=("path", "speaker", "handset"))
-    return {recording: entry.handset for recording, entry in recordings.load_with_entries(manifest, progress).items()}
+    entries = recordings.load_with_entries(manifest, progress, "handset")
+    return {recording: entry.handset for recording, entry in entries.items()}
 
 
 def _print_summary(report: "Report") -> None:

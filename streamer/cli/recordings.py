@@ -28,7 +28,7 @@ def load(manifest: Path, progress: Progress) -> list["Recording"]:
     return list(load_with_entries(manifest, progress))
 
 
-def load_with_entries(manifest: Path, progress: Progress) -> dict["Recording", "Entry"]:
+def load_with_entries(manifest: Path, progress: Progress, *also_required: str) -> dict["Recording", "Entry"]:
     from streamer.audio.features import BLOCK, HOP, RATE
     from streamer.audio.gate import Gate
     from streamer.engine.bundle import Bundle
@@ -36,7 +36,7 @@ def load_with_entries(manifest: Path, progress: Progress) -> dict["Recording", "
     from streamer.transports.files import read_entry
     from streamer.transports.tables import read_manifest
 
-    entries = read_manifest(manifest)
+    entries = read_manifest(manifest, *also_required)
     weights = [entry.row.parse("weight", _weight) or 1.0 for entry in entries]
     gate, recordings = Gate(Bundle.open(None)["detector.onnx"]), {}
     for done, (entry, weight) in enumerate(zip(entries, weights, strict=True), 1):

@@ -81,8 +81,8 @@ class Entry:
     row: Row
 
 
-def read_manifest(path: Path) -> list[Entry]:
-    rows = read_table(path, required=("path", "speaker"))
+def read_manifest(path: Path, *also_required: str) -> list[Entry]:
+    rows = read_table(path, required=("path", "speaker", *also_required))
     spellings: dict[str, Row] = {}
     for row in rows:
         first = spellings.setdefault(row["speaker"].casefold(), row)
