@@ -130,6 +130,8 @@ def enrollments(engine: streamer.Engine, speakers: list[Speaker], args: argparse
         cases = {"5 s of one voice": own[: 5 * RATE], "14 s of one voice": np.r_[own, speaker.later[: 7 * RATE]]}
         for other in rng.choice([s for s in speakers if s.kin[0] == population and s is not speaker], 4, replace=False):
             case = "two voices of one sex" if other.kin == speaker.kin else "a man and a woman"
+            if not (speaker.kin[1] and other.kin[1]):
+                case = "two voices, a sex not known"
             cases[case] = np.r_[own / own.std(), other.enrollment / other.enrollment.std()]
         for case, audio in cases.items():
             try:
