@@ -24,9 +24,9 @@ def as_samples(chunk: Samples) -> Floats:
     if not isinstance(chunk, np.ndarray):
         raise AudioError(f"Audio must be a numpy array of floats in [-1, 1] or of int16, not {type(chunk).__name__}.")
     if chunk.ndim != 1:
-        if chunk.shape[1:] != (1,):
+        if chunk.ndim != 2 or 1 not in chunk.shape:
             raise AudioError(f"Audio must be mono, but its shape is {chunk.shape}. Pass the speaker's channel alone.")
-        chunk = chunk[:, 0]
+        chunk = chunk.ravel()  # soundfile gives (n, 1), and torchaudio (1, n).
     if chunk.dtype == _INT16:
         return chunk * _INT16_STEP
     if chunk.dtype.kind != "f":

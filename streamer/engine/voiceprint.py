@@ -31,13 +31,13 @@ class Voiceprint:
         return msgspec.msgpack.encode(_Packed(self.model, self.speech_seconds, key, zlib.crc32(key)))
 
     @staticmethod
-    def from_bytes(data: bytes) -> "Voiceprint":
+    def from_bytes(data: bytes | bytearray | memoryview) -> "Voiceprint":
         try:
             packed = msgspec.msgpack.decode(data, type=_Packed)
             if zlib.crc32(packed.key) != packed.checksum:
                 raise ValueError("they do not match their checksum")
             return Voiceprint(packed.model, packed.speech_seconds, np.frombuffer(packed.key, "<f4"))
-        except (msgspec.DecodeError, ValueError) as error:
+        except (msgspec.DecodeError, TypeError, ValueError) as error:
             raise StreamerError(f"These bytes are not a voiceprint: {error}.", code="bad_voiceprint") from error
 
 

@@ -16,6 +16,7 @@ from tests.engine.voices import played, speech
         (np.array([np.inf], np.float32), "infinite"),
         (np.array([20000.0]), r"\[-1, 1\]"),
         (np.zeros((80, 2)), "mono"),
+        (np.zeros((2, 80)), "mono"),
         (np.zeros(80, np.int32), "int32"),
         (b"\0\0", "bytes"),
     ],
@@ -28,10 +29,18 @@ def test_a_bad_chunk_is_named_and_harms_no_call(engine, voiceprints, chunk, caus
     assert played(good, speech("bob"))[1] == played(bad, speech("bob"))[1] == expected
 
 
+@pytest.mark.parametrize("shape", [(1, -1), (-1, 1)])
+def test_one_row_or_one_column_is_mono(engine, voiceprints, shape):
+    flat, shaped = engine.verify(voiceprints["bob"]), engine.verify(voiceprints["bob"])
+    assert shaped.feed(speech("bob").reshape(shape)) == flat.feed(speech("bob")) != []
+
+
 @pytest.mark.parametrize("rate", [0, 4000, 10**6, "8000", None])
 def test_an_unusable_sample_rate_is_refused(engine, rate):
     with pytest.raises(streamer.AudioError, match="sample rate"):
         engine.listen(rate)
+    with pytest.raises(streamer.AudioError, match="sample rate"):
+        engine.enroll(speech("bob"), sample_rate=rate)
 
 
 @pytest.mark.parametrize(("rate", "cause"), [(1e-7, "lowest"), (0.9, "most"), (0, "share"), (float("nan"), "share")])
@@ -85,7 +94,7 @@ def test_a_damaged_bundle_is_named(tmp_path):
 def test_a_damaged_voiceprint_is_refused(voiceprints):
     data = bytearray(voiceprints["bob"].to_bytes())
     data[500] ^= 1
-    for damaged in (bytes(data), b"", data[:100]):
+    for damaged in (bytes(data), b"", data[:100], None, "text"):
         with pytest.raises(streamer.StreamerError, match="not a voiceprint"):
             streamer.Voiceprint.from_bytes(damaged)
 
