@@ -13,13 +13,13 @@ from pathlib import Path
 
 from streamer.audio.features import RATE
 from streamer.cli.output import progress_bar
+from streamer.datasets.manifests import read_entry, read_manifest
 from streamer.engine.bundle import Bundle
 from streamer.engine.system import System
 from streamer.training.bundle import built_in_systems, train
 from streamer.training.corpus import Recording
 from streamer.training.detector.fit import train_detector
-from streamer.transports.files import read_audio, read_entry
-from streamer.transports.tables import read_manifest
+from streamer.transports.files import read_audio
 
 NETWORK_STEPS = 28_000
 # So that no one source, nor the children in speechocean762, has most of the say.

@@ -19,9 +19,8 @@ from threadpoolctl import threadpool_limits
 
 import streamer
 from streamer.channel.simulator import Channel, colored_noise, random_channel, random_room
+from streamer.datasets.manifests import read_entry, read_manifest
 from streamer.evaluation.metrics import equal_error_rate, error_rates
-from streamer.transports.files import read_entry
-from streamer.transports.tables import read_manifest
 
 RATE = 8000
 CODECS = {

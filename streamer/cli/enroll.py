@@ -78,8 +78,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _enroll_many(args: argparse.Namespace) -> int:
+    from streamer.datasets.batches import read_batch
     from streamer.store import StoreError
-    from streamer.transports.batches import read_batch
     from streamer.transports.files import open_audio
 
     batch = read_batch(args.batch)

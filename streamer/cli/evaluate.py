@@ -96,7 +96,7 @@ def _print_summary(report: "Report") -> None:
 
 
 def _seconds(text: str) -> float:
-    from streamer.transports.tables import parse_seconds
+    from streamer.datasets.tables import parse_seconds
 
     try:
         if (seconds := parse_seconds(text)) <= 0:

@@ -114,7 +114,7 @@ def _rate(text: str) -> float:
 
 
 def _channel(text: str) -> int:
-    from streamer.transports.tables import parse_channel
+    from streamer.transports.channels import parse_channel
 
     try:
         return parse_channel(text)

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from streamer.cli.output import Progress, warn
 
 if TYPE_CHECKING:
+    from streamer.datasets.manifests import Entry
     from streamer.training.corpus import Recording
-    from streamer.transports.tables import Entry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +31,9 @@ def load(manifest: Path, progress: Progress) -> list["Recording"]:
 def load_with_entries(manifest: Path, progress: Progress, *also_required: str) -> dict["Recording", "Entry"]:
     from streamer.audio.features import BLOCK, HOP, RATE
     from streamer.audio.gate import Gate
+    from streamer.datasets.manifests import read_entry, read_manifest
     from streamer.engine.bundle import Bundle
     from streamer.training.corpus import Recording
-    from streamer.transports.files import read_entry
-    from streamer.transports.tables import read_manifest
 
     entries = read_manifest(manifest, *also_required)
     weights = [entry.row.parse("weight", _weight) or 1.0 for entry in entries]

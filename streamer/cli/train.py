@@ -35,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from streamer.audio.features import RATE
+    from streamer.datasets.batches import audio_files
     from streamer.training.bundle import train
-    from streamer.transports.batches import audio_files
     from streamer.transports.files import read_audio
 
     if args.network_steps:

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
+from streamer.datasets.manifests import Entry, read_entry, read_manifest
 from streamer.errors import StreamerError
 from streamer.evaluation.trials import MOST_TRIALS, Clip, Trials, all_against_all
 from streamer.transports.channels import Listener
-from streamer.transports.files import read_entry
-from streamer.transports.tables import Entry, read_manifest
 
 
 def read_folder(folder: Path, engine: Listener, only: Mapping[str, Sequence[str]]) -> Trials:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from streamer.datasets.manifests import Entry
+from streamer.datasets.tables import Row, TableError, read_table, read_text
 from streamer.errors import StreamerError
 from streamer.evaluation.folder import as_clip
 from streamer.evaluation.trials import MOST_TRIALS, Clip, Trials
 from streamer.transports.channels import Listener
-from streamer.transports.tables import Entry, Row, TableError, read_table, read_text
 
 _COLUMNS = ("label", "enroll", "test")
 _LABELS = dict.fromkeys(("1", "1.0", "target", "true"), True) | dict.fromkeys(("0", "0.0", "nontarget", "false"), False)

@@ -1,1 +1,1 @@
-"""The ways that audio and tables reach the engine: files, the microphone, MQTT and the bridges."""
+"""The ways that audio reaches the engine: files, the microphone, MQTT and the bridges."""

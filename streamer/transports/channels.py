@@ -1,5 +1,6 @@
 """Find out who talks on the channels of a recording, so that two people are never mixed into one voice."""
 
+import re
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +14,15 @@ LEAST_SPEECH = 0.5
 _LEAST_IN_STRETCH = 0.2
 _SAME_SOUND = 0.9  # The correlation from which two channels carry one sound.
 _LEAK = 0.25  # A copy with less than this share of the energy has leaked from the other channel.
+_CHANNELS = {"left": 1, "l": 1, "a": 1, "right": 2, "r": 2, "b": 2}
+
+
+def parse_channel(text: str) -> int:
+    if text.lower() in _CHANNELS:
+        return _CHANNELS[text.lower()]
+    if not (match := re.fullmatch(r"([1-9]\d?)(\.0+)?", text)):
+        raise ValueError("is not left, right or a channel number, counted from 1")
+    return int(match[1])
 
 
 class Listener(Protocol):

@@ -14,7 +14,6 @@ from streamer.arrays import Floats
 from streamer.errors import AudioError
 from streamer.transports.channels import ChannelSurvey, Listener
 from streamer.transports.decoding import decode
-from streamer.transports.tables import Entry
 
 Source = str | Path | bytes | BinaryIO
 _FILE_BLOCK_SECONDS = 4.0
@@ -94,16 +93,6 @@ def read_audio(
     import soxr
 
     return soxr.resample(samples, audio.sample_rate, sample_rate).clip(-1, 1), sample_rate
-
-
-def read_entry(entry: Entry, *, engine: Listener | None = None, sample_rate: int | None = None) -> tuple[Floats, int]:
-    """`read_audio` for a row of a manifest. An error names the row."""
-    try:
-        return read_audio(
-            entry.path, engine=engine, channel=entry.channel, start=entry.start, end=entry.end, sample_rate=sample_rate
-        )
-    except AudioError as error:
-        raise AudioError(f"{entry.row.where}: {error}", code=error.code) from None
 
 
 def _as_file(source: Source, stack: ExitStack) -> BinaryIO:

@@ -107,7 +107,7 @@ def _speakers(count: int) -> str:
 
 def _passphrase(args: argparse.Namespace, *, twice: bool) -> str:
     if args.passphrase_file:
-        from streamer.transports.tables import read_text
+        from streamer.datasets.tables import read_text
 
         return read_text(args.passphrase_file).rstrip("\n")
     if given := os.environ.get("STREAMER_PASSPHRASE"):

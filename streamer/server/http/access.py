@@ -11,9 +11,9 @@ from pathlib import Path
 from aiohttp import web
 from yarl import URL
 
+from streamer.datasets.tables import read_text
 from streamer.errors import StreamerError
 from streamer.server.settings import HttpSettings
-from streamer.transports.tables import read_text
 
 
 class Role(IntEnum):

@@ -1,7 +1,8 @@
 import pytest
 
-from streamer.transports.batches import read_batch
-from streamer.transports.tables import TableError, read_manifest
+from streamer.datasets.batches import read_batch
+from streamer.datasets.manifests import read_manifest
+from streamer.datasets.tables import TableError
 
 CLEAN = "path,speaker,start\na.wav,José,1.5\nsub/b.wav,Bob,\n"
 

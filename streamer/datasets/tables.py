@@ -6,7 +6,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -16,8 +15,6 @@ from streamer.errors import StreamerError
 SEPARATORS = "\t,;|"
 MAX_TITLE_ROWS = 20
 MAX_BYTES = 256 * 2**20
-_CHANNELS = {"left": 1, "l": 1, "a": 1, "right": 2, "r": 2, "b": 2}
-_SEXES = {"f": "f", "female": "f", "m": "m", "male": "m"}
 
 T = TypeVar("T")
 _Records = Iterator[tuple[int, list[str]]]  # A line number and its cells.
@@ -64,52 +61,6 @@ class Row:
         except OSError as error:
             raise self.error(f"{path}: {error.strerror}.") from None
         raise self.error(f"there is no file {path}.")
-
-
-@dataclass(frozen=True, slots=True)
-class Entry:
-    """One row of a manifest. Its other columns are in `row`."""
-
-    path: Path
-    speaker: str
-    session: str
-    sex: str
-    handset: str
-    start: float
-    end: float | None
-    channel: int | None
-    row: Row
-
-
-def read_manifest(path: Path, *also_required: str) -> list[Entry]:
-    rows = read_table(path, required=("path", "speaker", *also_required))
-    spellings: dict[str, Row] = {}
-    for row in rows:
-        first = spellings.setdefault(row["speaker"].casefold(), row)
-        if first["speaker"] != row["speaker"]:
-            raise row.error(
-                f"is {row['speaker']} the {first['speaker']} of line {first.line}? Spell them alike or apart."
-            )
-    return [_entry(row) for row in rows]
-
-
-def _entry(row: Row) -> Entry:
-    # Spreadsheets separate with semicolons where the comma is the decimal mark.
-    seconds = partial(parse_seconds, decimal_comma=row.separator == ";")
-    start, end = row.parse("start", seconds) or 0.0, row.parse("end", seconds)
-    if end is not None and end <= start:
-        raise row.error(f"end ({end:g} s) is not after start ({start:g} s).")
-    sex = _SEXES.get(row["sex"].lower(), row["sex"].lower())
-    channel = row.parse("channel", parse_channel)
-    return Entry(row.path(), row["speaker"], row["session"], sex, row["handset"], start, end, channel, row)
-
-
-def parse_channel(text: str) -> int:
-    if text.lower() in _CHANNELS:
-        return _CHANNELS[text.lower()]
-    if not (match := re.fullmatch(r"([1-9]\d?)(\.0+)?", text)):
-        raise ValueError("is not left, right or a channel number, counted from 1")
-    return int(match[1])
 
 
 def parse_seconds(text: str, *, decimal_comma: bool = False) -> float:

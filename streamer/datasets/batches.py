@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from streamer.datasets.manifests import read_manifest
 from streamer.errors import StreamerError
 from streamer.transports.decoding import AUDIO_SUFFIXES
-from streamer.transports.tables import read_manifest
 
 
 class Excerpt(NamedTuple):

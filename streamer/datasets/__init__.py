@@ -1,0 +1,1 @@
+"""Many recordings at once: tables, manifests and folders."""
