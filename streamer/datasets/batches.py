@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from streamer.datasets.manifests import read_manifest
 from streamer.errors import StreamerError
-from streamer.transports.decoding import AUDIO_SUFFIXES
+from streamer.transports.formats.containers import AUDIO_SUFFIXES
 
 
 class Excerpt(NamedTuple):

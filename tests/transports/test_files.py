@@ -1,9 +1,6 @@
-"""Files are written by the ffmpeg program, as phones, browsers and PBXs write them."""
-
 import io
 import os
 import socket
-import subprocess
 import threading
 import tracemalloc
 
@@ -14,23 +11,8 @@ from hypothesis import strategies as st
 
 from streamer.errors import AudioError
 from streamer.transports.files import open_audio, read_audio
-from tests.parts import program, wav_bytes
-
-RATE = 8000
-TONE = (0.3 * np.sin(2 * np.pi * 440 * np.arange(5 * RATE) / RATE)).astype(np.float32)
-WAV = wav_bytes(TONE, RATE)
-
-
-def convert(path, options="", data=WAV, source="-f wav"):
-    command = [program("ffmpeg"), "-v", "error", *source.split(), "-i", "-", *options.split(), path]
-    subprocess.run(command, input=data, check=True)
-    return path
-
-
-def assert_is_the_tone(samples, rate):
-    assert len(samples) / rate == pytest.approx(5, abs=0.3)
-    assert np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples) == pytest.approx(440, abs=2)
-    assert samples.std() == pytest.approx(TONE.std(), rel=0.35)
+from tests.parts import wav_bytes
+from tests.transports.sounds import RATE, TONE, WAV, Pipe, assert_is_the_tone, convert
 
 
 @pytest.mark.parametrize(
@@ -125,9 +107,10 @@ def test_a_playlist_opens_no_other_file_and_no_connection(tmp_path, monkeypatch)
             server.accept()
 
 
-def test_a_pipe_is_heard_while_it_is_still_open(tmp_path):
+@pytest.mark.parametrize("name", ["live.au", "live.wav", "live.aiff"])
+def test_a_pipe_is_heard_while_it_is_still_open(tmp_path, name):
     reading, writing = os.pipe()
-    os.write(writing, convert(tmp_path / "live.au").read_bytes()[:16000])
+    os.write(writing, convert(tmp_path / name).read_bytes()[:16000])
     # If the reader waited for more, this ends its wait and the test fails.
     deadline = threading.Timer(20, os.close, [writing])
     deadline.start()
@@ -146,5 +129,74 @@ def test_a_long_file_is_never_held_whole(tmp_path):
         with open_audio(tmp_path / "long.ulaw") as audio:
             assert sum(map(len, audio.chunks)) == 600 * RATE
         assert tracemalloc.get_traced_memory()[1] < 2_000_000
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        (bytearray, {}),
+        (memoryview, {}),
+        (bytes, {"end": float("inf")}),
+        (bytes, {"end": 1e308, "start": np.float32(0), "sample_rate": np.int64(RATE)}),
+        (bytes, {"channel": "left"}),
+        (bytes, {"max_seconds": 5}),
+    ],
+)
+def test_other_ways_to_ask_for_the_same_audio(source, options):
+    assert np.array_equal(read_audio(source(WAV), **options)[0], read_audio(WAV)[0])
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (WAV, {"start": 5, "end": 2}, "not after the start"),
+        (WAV, {"start": float("inf")}, "not after the start"),
+        (WAV, {"start": -1}, "start must be"),
+        (WAV, {"start": "1"}, "start must be"),
+        (WAV, {"end": float("nan")}, "end must be"),
+        (WAV, {"sample_rate": 0}, "sample rate"),
+        (WAV, {"sample_rate": "8000"}, "sample rate"),
+        (WAV, {"channel": 0}, "counted from 1"),
+        (WAV, {"channel": "middle"}, "not left, right"),
+        (WAV, {"channel": "right"}, "no channel 2"),
+        (None, {}, "a path, bytes or a file"),
+        (TONE, {}, "a path, bytes or a file"),
+        (io.StringIO("text"), {}, '"rb"'),
+        ("RIFF\0", {}, "not a path"),
+    ],
+    ids=lambda value: "wav" if value is WAV else None,
+)
+def test_bad_arguments_are_named(source, options, message):
+    with pytest.raises(AudioError, match=message):
+        read_audio(source, **options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("long.wav", "", "limit of 4 s"),
+        ("long.webm", "-c:a libopus -live 1", "limit of 4 s"),
+        ("dense.flac", "-t 1 -ar 192000 -ac 8", "limit of 0.25 s for its 1,536,000 samples a second"),
+        ("crumbs.flac", "-frame_size 16 -ar 48000", "too many packets"),
+    ],
+)
+def test_a_file_past_the_limit_is_refused_before_any_of_it_is_heard(tmp_path, name, options, message):
+    data = convert(tmp_path / name, options).read_bytes()
+    with pytest.raises(AudioError, match=message) as refusal, open_audio(data, max_seconds=4, channel=1):
+        pass
+    assert refusal.value.code == "too_long"
+    with pytest.raises(AudioError, match=message):
+        read_audio(Pipe(data), max_seconds=4, channel=1)
+
+
+def test_many_channels_at_a_high_rate_take_little_memory(tmp_path):
+    data = convert(tmp_path / "dense.flac", "-ar 192000 -ac 8", wav_bytes(0 * TONE, RATE)).read_bytes()
+    tracemalloc.start()
+    try:
+        with open_audio(data) as audio:
+            assert sum(map(len, audio.chunks)) == 5 * 192_000
+        assert tracemalloc.get_traced_memory()[1] < 45_000_000
     finally:
         tracemalloc.stop()

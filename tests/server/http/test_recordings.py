@@ -84,6 +84,14 @@ def test_uploads_have_limits_of_size_and_length(api):
     assert api.post(VERIFY, long).error == api.post("/speakers/new", long).error == (413, "too_long")
 
 
+def test_an_upload_that_cannot_be_heard_whole_opens_no_call(api):
+    before = api.get("/calls").json["total"]
+    alice, bob = (wav_bytes(clip(voice, "call", 8000), 8000) for voice in ("alice", "bob"))
+    assert api.post(VERIFY, alice + bob).error == (422, "bad_audio")
+    assert api.post(VERIFY, wav_bytes(np.zeros(31 * 8000), 8000)).error == (413, "too_long")
+    assert api.get("/calls").json["total"] == before
+
+
 def test_an_upload_that_is_cut_off_is_not_judged(api):
     host, port = api.address.split(":")
     before = api.get("/calls").json["total"]

@@ -1,0 +1,1 @@
+"""From the bytes of an audio file to all of its samples. FFmpeg decodes; this package sees that nothing is left out."""
