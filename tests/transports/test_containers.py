@@ -42,6 +42,7 @@ OPEN_ENDED = [
     "ffmpeg -f aiff -",
     "ffmpeg -f w64 -",
     "ffmpeg -f caf -",
+    "ffmpeg -f webm -",
     "ffmpeg -rf64 always -f wav -",
 ]
 CHAINABLE = [
@@ -51,7 +52,6 @@ CHAINABLE = [
     "ffmpeg a.aac",
     "ffmpeg a.flac",
     "ffmpeg a.opus",
-    "ffmpeg -f webm -",
 ]
 OTHERS = ["sox -L a.au", "ffmpeg a.wma"]
 ALL = STATED_LENGTH + OPEN_ENDED + CHAINABLE + OTHERS
@@ -158,6 +158,10 @@ def test_wrong_sizes_that_hide_no_audio_do_not_matter(riff, data):
 @given(data=st.integers(1, 79000), riff_agrees=st.booleans())
 def test_a_header_that_understates_the_length_is_refused(data, riff_agrees):
     assert_refused(with_sizes(36 + (data if riff_agrees else 80000), data), "past the end that its header states")
+
+
+def test_matroska_with_flac_inside_is_one_file(written_by):
+    assert_is_the_tone(*read(written_by("ffmpeg -c:a flac a.mka")))
 
 
 def test_a_second_audio_track_is_refused(tmp_path):

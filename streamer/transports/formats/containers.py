@@ -69,7 +69,8 @@ def unwrap(file: BinaryIO, name: str) -> Feed | WholeFile:
     if head[:4] in _AU_ORDERS and (feed := _au(stream)):
         return feed
     if SIGNATURE.match(head):
-        return Feed(name, Demuxer(), stream.pieces(), chainable=not head.startswith((b"NIST", b"#!AMR", b".snd")))
+        # In the others, FFmpeg would decode a second file with the first one's codec and settings.
+        return Feed(name, Demuxer(), stream.pieces(), chainable=head.startswith((b"OggS", b"fLaC")))
     if demuxer := _HEADERLESS.get(PurePath(name).suffix.lower()):
         return Feed(name, demuxer, stream.pieces())
     return Feed(name, Demuxer(), stream.pieces_between_tags(), chainable=True)
@@ -80,7 +81,7 @@ def _whole(file: BinaryIO, name: str, layout: Layout | None) -> WholeFile:
         file.seek(0)
         chunks = Chunks(ByteStream(file, name), layout)
         chunks.find_audio()
-        Feed(name, Demuxer(), chunks.audio(), delimited=chunks.audio_bytes is not None).finish(last_packet=0)
+        Feed(name, Demuxer(), chunks.audio(), delimited=chunks.audio_bytes is not None).finish()
     return WholeFile(file)
 
 

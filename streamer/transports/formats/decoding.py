@@ -73,11 +73,12 @@ class _Track:
         self.stream = tracks[0]
 
     def packets(self) -> Iterator[Any]:
-        position = 0
+        first, last = None, 0
         for packet in self._container.demux(self.stream):
-            position = packet.pos or position
+            last = packet.pos or last
+            first = last if first is None else first
             yield packet
-        self._feed.finish(position)
+        self._feed.finish(first or 0, last)
 
     def frames(self, limit: Limit) -> Iterator[av.AudioFrame]:
         for packet in self.packets():

@@ -49,7 +49,7 @@ class Feed:
         self.demuxer = demuxer
         self._name, self._delimited, self._chainable = name, delimited, chainable
         self._pieces, self._piece = filter(None, chain([header], pieces)), b""
-        self._audio_start, self._length, self._tail, self._last_start = len(header), 0, b"", 0
+        self._length, self._tail, self._last_start = 0, b"", 0
         self._error: AudioError | OSError | None = None
 
     def read(self, count: int) -> bytes:
@@ -62,12 +62,12 @@ class Feed:
         if self._error is not None:
             raise self._error
 
-    def finish(self, last_packet: int) -> None:
-        """Raises if there is audio that FFmpeg left out, given where it found its last packet."""
+    def finish(self, first_packet: int = 0, last_packet: int = 0) -> None:
+        """Raises if there is audio that FFmpeg left out, given the offsets at which it found packets."""
         while self._next_piece():
             pass
         self.check()
-        if self._last_start > (last_packet if self._chainable else self._audio_start):
+        if self._last_start > (last_packet if self._chainable else first_packet):
             raise AudioError(f"{self._name} is several files joined. Give one at a time, or join them in an editor.")
 
     def _next_piece(self) -> bytes:
@@ -95,5 +95,5 @@ class WholeFile:
     def check(self) -> None:
         pass
 
-    def finish(self, last_packet: int) -> None:
+    def finish(self, first_packet: int, last_packet: int) -> None:
         pass
