@@ -22,6 +22,12 @@ if TYPE_CHECKING:
 
 INTERMIXED = True
 MICROPHONE_SECONDS = 60
+_HOW_TO_RESUME = {
+    "new": "run this again with --skip-enrolled",
+    "skip": "run this again",
+    "add": "run this again on those alone: the others' speech has been added",
+    "replace": "run this again on those alone: the others have been replaced",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +114,7 @@ def _enroll_many(args: argparse.Namespace) -> int:
         _warn_of_lookalikes(roster, enrolled)
     summary = f"Enrolled {len(enrolled)} of {len(batch)} speakers"
     if failed:
-        raise StreamerError(f"{summary}, and {failed} failed. Mend those, then run this again with --skip-enrolled.")
+        raise StreamerError(f"{summary}, and {failed} failed. Mend those, then {_HOW_TO_RESUME[args.mode]}.")
     print(f"{summary}.", file=sys.stderr)
     return 0
 

@@ -59,6 +59,13 @@ def test_a_folder_goes_on_past_a_bad_file_and_can_be_resumed(cli, tmp_path):
     assert [speaker["groups"] for speaker in listed(cli).values()] == [["staff"], ["staff"]]
 
 
+@pytest.mark.parametrize("options", [[], ["--add"], ["--replace"]])
+def test_skip_enrolled_is_advised_only_where_it_is_allowed(cli, tmp_path, options):
+    (tmp_path / "alice.opus").write_bytes(b"")
+    advice = cli("enroll", "--from", tmp_path, *options).err.splitlines()[-1]
+    assert "run this again" in advice and ("--skip-enrolled" in advice) == (not options)
+
+
 def test_a_manifest_picks_channels_and_excerpts(cli, tmp_path):
     sides = [clip(voice, "enroll")[: 10 * CLIP_RATE] for voice in ("alice", "bob")]
     (tmp_path / "call.wav").write_bytes(wav_bytes(np.stack(sides, axis=1)))
