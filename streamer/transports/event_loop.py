@@ -37,8 +37,13 @@ def run_until_signal(main: Callable[[asyncio.Event, asyncio.Event], Coroutine[An
         def on_signal(number: int) -> None:
             (hurry if stop.is_set() and number == signal.SIGINT else stop).set()
 
+        def forward(number: int, _: object) -> None:
+            # One may come while the program is already on its way out: `timeout` sends two.
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(on_signal, number)
+
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda number, _: loop.call_soon_threadsafe(on_signal, number))
+            signal.signal(number, forward)
         return await main(stop, hurry)
 
     return run(with_signals())

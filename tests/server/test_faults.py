@@ -3,6 +3,8 @@
 import json
 import signal
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import psutil
@@ -136,3 +138,20 @@ def test_limits_on_calls_attempts_silence_and_length(rig):
     cut = peer.open(claim="bob")
     daemon.process.terminate()
     assert (peer.outcome(cut)["ended_by"], daemon.status()) == ("shutdown", 0)
+
+
+def test_a_signal_after_the_loop_has_closed_is_ignored():
+    script = """
+import signal
+from streamer.transports.event_loop import run_until_signal
+
+async def main(stop, hurry):
+    signal.raise_signal(signal.SIGTERM)
+    await stop.wait()
+
+run_until_signal(main)
+signal.raise_signal(signal.SIGTERM)
+signal.raise_signal(signal.SIGINT)
+"""
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")
