@@ -15,6 +15,10 @@ from streamer.datasets.tables import read_text
 from streamer.errors import StreamerError
 from streamer.server.settings import HttpSettings
 
+# Length is what stops guessing. A lockout would let any stranger behind the same proxy shut the gateways out.
+MIN_TOKEN_LENGTH = 16
+_MIN_DIFFERENT_CHARACTERS = 5
+
 
 class Role(IntEnum):
     """Each may do all that the ones before it may."""
@@ -26,8 +30,8 @@ class Role(IntEnum):
 
 class Access:
     def __init__(self, settings: HttpSettings) -> None:
-        token = _secret("STREAMER_TOKEN", settings.token_file)
-        gateway_token = _secret("STREAMER_GATEWAY_TOKEN", settings.gateway_token_file)
+        token = _token("STREAMER_TOKEN", settings.token_file)
+        gateway_token = _token("STREAMER_GATEWAY_TOKEN", settings.gateway_token_file)
         if gateway_token is not None and gateway_token == token:
             raise StreamerError("The gateway token equals the main token, so a gateway could delete. Choose another.")
         self.made_token = None if token else secrets.token_urlsafe(24)
@@ -73,6 +77,16 @@ class Access:
 def bearer(request: web.Request) -> str | None:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
+
+
+def _token(variable: str, file: str | None) -> str | None:
+    token = _secret(variable, file)
+    if token and (len(token) < MIN_TOKEN_LENGTH or len(set(token)) < _MIN_DIFFERENT_CHARACTERS):
+        raise StreamerError(
+            f"The token in {file or variable} could be guessed. Use at least {MIN_TOKEN_LENGTH} random characters, "
+            "such as those of `openssl rand -hex 16`."
+        )
+    return token
 
 
 def _secret(variable: str, file: str | None) -> str | None:

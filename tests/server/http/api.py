@@ -10,7 +10,7 @@ from websockets.sync.client import connect
 
 from tests.server.rig import PATIENCE, new_id, wait_until
 
-TOKEN, GATEWAY_TOKEN, TWILIO_TOKEN = "main-test-token", "gateway-test-token", "twilio-test-token"
+TOKEN, GATEWAY_TOKEN, TWILIO_TOKEN = "the-main-test-token", "gateway-test-token", "twilio-test-token"
 SECRETS = {"STREAMER_TOKEN": TOKEN, "STREAMER_GATEWAY_TOKEN": GATEWAY_TOKEN, "TWILIO_AUTH_TOKEN": TWILIO_TOKEN}
 
 

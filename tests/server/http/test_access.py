@@ -132,9 +132,9 @@ def test_a_port_in_use_is_a_one_line_error(api, rig):
 
 
 def test_a_token_file_may_be_saved_on_windows(tmp_path):
-    (file := tmp_path / "token").write_bytes(b"\xef\xbb\xbfsecret\r\n")
+    (file := tmp_path / "token").write_bytes(f"\ufeff{TOKEN}\r\n".encode())
     access = Access(HttpSettings(token_file=str(file)))
-    access.require(Role.ADMIN, "secret")
+    access.require(Role.ADMIN, TOKEN)
     assert access.made_token is None
 
 
@@ -144,6 +144,15 @@ def test_a_gateway_token_that_cannot_serve_is_refused(tmp_path, monkeypatch, tex
     (file := tmp_path / "token").write_text(text)
     with pytest.raises(StreamerError, match=complaint):
         Access(HttpSettings(gateway_token_file=str(file)))
+
+
+@pytest.mark.parametrize("variable", ["STREAMER_TOKEN", "STREAMER_GATEWAY_TOKEN"])
+@pytest.mark.parametrize("token", ["abc", "fifteen-letters", "ab" * 20])
+def test_a_token_that_could_be_guessed_is_refused(monkeypatch, variable, token):
+    monkeypatch.setenv(variable, token)
+    with pytest.raises(StreamerError, match=f"{variable} could be guessed") as refusal:
+        Access(HttpSettings())
+    assert token not in str(refusal.value)
 
 
 @pytest.mark.parametrize("url", ["voice.example.org", "wss://voice.example.org", "https://voice.example.org/?a=1"])
