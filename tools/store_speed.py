@@ -19,7 +19,7 @@ def fill(store: Store, speakers: int) -> None:
     with store.database.transaction("write") as transaction:
         for number in range(speakers):
             name = f"speaker {number}"
-            transaction.run("INSERT INTO speakers VALUES (?, ?, 7, 30, NULL, 0, 0, 0, 0)", name, name)
+            transaction.run("INSERT INTO speakers VALUES (?, ?, 7, 30, NULL, 0, 0, 0, 0, 0)", name, name)
             store.vault.put(transaction, name, new_key(), {"model": new_key()})
 
 

@@ -15,10 +15,11 @@ from typing import BinaryIO, Literal
 import msgspec
 
 from streamer.errors import StreamerError
+from streamer.store.erasure import scrub_or_warn
 from streamer.store.errors import ConflictError, StoreError
 from streamer.store.keys import KEY_BYTES, seal, unseal
 from streamer.store.private_files import new_file
-from streamer.store.speakers import Draft
+from streamer.store.speakers import Draft, Mode
 from streamer.store.store import Store
 
 Progress = Callable[[str, float], None]
@@ -38,7 +39,7 @@ def export_speakers(store: Store, path: Path, passphrase: str, *, actor: str, pr
         raise ArchiveError(f"The passphrase must have at least {MIN_PASSPHRASE} characters.")
     salt = os.urandom(_SALT_BYTES)
     key, positions = _derive_key(passphrase, salt), count()
-    with new_file(path) as partial, partial.open("wb") as file, store.database.transaction() as transaction:
+    with new_file(path) as file, store.database.transaction() as transaction:
 
         def write(record: bytes) -> None:
             sealed = seal(key, record, f"record {next(positions)}")
@@ -87,11 +88,11 @@ def import_speakers(
         saved = 0
         for done, draft in enumerate(_read(file, path, key)[1], 1):
             if existing == "replace" or draft.name not in taken:
-                store.speakers.save(
-                    draft, mode="replace" if draft.name in taken else "new", action="import", actor=actor
-                )
+                mode: Mode = "replace" if draft.name in taken else "new"
+                store.speakers.save(draft, mode=mode, action="import", scrub=False, actor=actor)
                 saved += 1
             progress("Importing", done / len(names))
+    scrub_or_warn(store.database)
     return saved
 
 

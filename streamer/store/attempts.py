@@ -36,15 +36,17 @@ class Attempts:
         with self._database.transaction("write") as transaction:
             self._lock(transaction, attempt.name)
             now = time.time()
-            expiries = transaction.rows(
-                "SELECT expires_at FROM attempts WHERE name = ? ORDER BY expires_at DESC", attempt.name
-            )
-            if len(expiries) >= limit and (until := expiries[limit - 1][0]) > now:
-                raise LockedError(attempt.name, until)
-            if expiries and expiries[-1][0] <= now:
+            expiries = _expiries(transaction, attempt.name)
+            _refuse_if_locked(attempt.name, expiries, limit)
+            if expiries and expiries[-1] <= now:
                 transaction.run("DELETE FROM attempts WHERE name = ? AND expires_at <= ?", attempt.name, now)
             transaction.run("INSERT INTO attempts VALUES (?, ?, ?)", attempt.name, attempt.id, now + window)
         return attempt
+
+    def check_unlocked(self, name: str, *, limit: int = MAX_ATTEMPTS) -> None:
+        """Raise LockedError if a claim would, but count nothing."""
+        with self._database.transaction() as transaction:
+            _refuse_if_locked(name, _expiries(transaction, checked_name(name)), limit)
 
     def end(self, attempt: Attempt | None, *, accepted: bool) -> None:
         """Take an accepted claim back; count any other from now on.
@@ -80,3 +82,13 @@ class Attempts:
     def _lock(self, transaction: Transaction, name: str) -> None:
         if transaction.row(f"SELECT 1 FROM speakers WHERE name = ?{self._database.for_update}", name) is None:
             raise unknown_speaker(name)
+
+
+def _expiries(transaction: Transaction, name: str) -> list[float]:
+    rows = transaction.rows("SELECT expires_at FROM attempts WHERE name = ? ORDER BY expires_at DESC", name)
+    return [expiry for (expiry,) in rows]
+
+
+def _refuse_if_locked(name: str, expiries: list[float], limit: int) -> None:
+    if 0 < limit <= len(expiries) and (until := expiries[limit - 1]) > time.time():
+        raise LockedError(name, until)

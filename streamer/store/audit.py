@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from streamer.store.database import Database, Transaction
+from streamer.store.erasure import note_scrub_due, scrub_or_warn
 from streamer.store.errors import timestamp
 from streamer.store.names import checked_name
 
@@ -75,6 +76,8 @@ class AuditLog:
     def prune(self, keep_days: float, *, actor: str) -> int:
         """Forget older entries, and return how many they were."""
         with self._database.transaction("durable") as transaction:
+            note_scrub_due(transaction)
             count = transaction.run("DELETE FROM audit WHERE at < ?", time.time() - keep_days * 86400)
             write_entry(transaction, "prune_audit", None, actor, entries=count)
+        scrub_or_warn(self._database)
         return count

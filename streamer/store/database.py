@@ -43,7 +43,7 @@ class Database(ABC):
     """Safe to share between threads, but not across a fork."""
 
     marker: ClassVar[str]
-    types: ClassVar[dict[str, str]]
+    dialect: ClassVar[dict[str, str]]  # what the migrations leave to each database
     for_update: ClassVar[str]
     skip_locked: ClassVar[str]
     driver_error: ClassVar[type[Exception]]

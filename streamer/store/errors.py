@@ -43,6 +43,11 @@ def unknown_speaker(name: str) -> NotFoundError:
     return NotFoundError(f"No speaker is named {name}. `streamer speakers list` shows who is enrolled.")
 
 
+def speaker_gone() -> ConflictError:
+    """It names no one, because it outlives the speaker."""
+    return ConflictError("The speaker of this call has been deleted or replaced.", code="changed_meanwhile")
+
+
 def unknown_group(name: str) -> NotFoundError:
     return NotFoundError(f"No group is named {name}. `streamer speakers groups` lists them.", code="unknown_group")
 

@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from cryptography.exceptions import InvalidTag
@@ -14,6 +15,7 @@ from streamer.store.private_files import staged
 
 KEY_BYTES = 32
 _NONCE_BYTES = 12
+_LOCK_SECONDS = 10
 
 
 def new_key() -> bytes:
@@ -63,17 +65,18 @@ class Keyring:
     def newest(self) -> bytes:
         """The last key, which is made if there is none."""
         if not self._read():
-            with suppress(FileExistsError):  # Another worker made it first.
-                self._write([new_key()], overwrite=False)
+            with self._changing() as keys:
+                if not keys:  # Another worker may have made it first.
+                    keys.append(new_key())
         return self._read()[-1]
 
     def add(self) -> bytes:
         """Make a key. The older ones stay, for backups and for other stores that share the file."""
         if self._from_environment:
             raise StoreError("Add a new key to the end of STREAMER_KEY, then rotate with --newest.", code="bad_key")
-        key = new_key()
-        self._write([*self._read(), key], overwrite=True)
-        return key
+        with self._changing() as keys:
+            keys.append(new_key())
+        return keys[-1]
 
     def _read(self) -> list[bytes]:
         try:
@@ -89,17 +92,23 @@ class Keyring:
             raise StoreError(f"{self.label} does not hold a key: {KEY_BYTES} bytes in base64.", code="bad_key")
         return keys
 
-    def _write(self, keys: list[bytes], *, overwrite: bool) -> None:
+    @contextmanager
+    def _changing(self) -> Iterator[list[bytes]]:
+        """The keys, to append to. Stores may share the file, and without the lock one would drop another's new key."""
+        from filelock import FileLock, Timeout
+
         try:
             self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with staged(self._file.resolve(), overwrite=overwrite) as partial:
-                partial.write_bytes(b"".join(base64.b64encode(key) + b"\n" for key in keys))
+            file = self._file.resolve()
+            with FileLock(f"{file}.lock", timeout=_LOCK_SECONDS, mode=0o600):
+                keys = list(before := self._read())
+                yield keys
+                if keys != before:
+                    with staged(file, overwrite=bool(before)) as new:
+                        new.writelines(base64.b64encode(key) + b"\n" for key in keys)
         except OSError as error:
-            if not (isinstance(error, FileExistsError) and self._file.is_file()):
-                raise StoreError(
-                    f"The key cannot be saved in {self._file}: {error.strerror}.", code="bad_key"
-                ) from None
-            raise
+            cause = "another program holds its lock" if isinstance(error, Timeout) else error.strerror
+            raise StoreError(f"The key cannot be saved in {self._file}: {cause}.", code="bad_key") from None
 
 
 def _default_file() -> Path:

@@ -1,5 +1,6 @@
 """The store on a PostgreSQL server, which workers on many machines share."""
 
+import time
 from typing import Any, ClassVar
 
 import psycopg
@@ -16,14 +17,18 @@ _BEGIN = {
     "durable": "BEGIN ISOLATION LEVEL READ COMMITTED",
 }
 _SCHEMA_LOCK = int.from_bytes(b"streamer")
+_SCRUB_PAUSES = (0, 0.05, 0.2, 0.5)
 
 
 class PostgresDatabase(Database):
     marker = "%s"
-    types: ClassVar = {
+    dialect: ClassVar = {
         "name": 'TEXT COLLATE "C"',
         "blob": "BYTEA",
         "serial": "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        # The planner's statistics hold samples of a column, which would outlive their rows. Stating the type again
+        # drops those that it has.
+        "never_sample_keys": "ALTER TABLE speaker_keys ALTER sealed TYPE BYTEA, ALTER sealed SET STATISTICS 0",
     }
     for_update = " FOR NO KEY UPDATE"
     skip_locked = " FOR UPDATE SKIP LOCKED"
@@ -53,17 +58,17 @@ class PostgresDatabase(Database):
     def scrub(self) -> bool:
         # Speech is unreadable without its speaker's key, so only that small table needs to be written afresh.
         with self._connection(None) as connection:
-            file = "SELECT pg_relation_filenode('speaker_keys')"
-            before = connection.execute(file).fetchone()
             connection.execute("SET lock_timeout = '1s'")
             try:
-                connection.execute("VACUUM FULL speaker_keys")
+                for pause in _SCRUB_PAUSES:  # A busy server always has some short transaction open.
+                    time.sleep(pause)
+                    if _rewrite_keys(connection):
+                        return True
             except psycopg.errors.LockNotAvailable:
-                return False
+                pass
             finally:
                 connection.execute("SET lock_timeout = '5s'")
-            # For a role that does not own the table, VACUUM only warns.
-            return bool(connection.execute(file).fetchone() != before)
+        return False
 
     def _connect(self) -> psycopg.Connection[Any]:
         connection = psycopg.connect(autocommit=True, **self._settings)
@@ -72,3 +77,16 @@ class PostgresDatabase(Database):
 
     def _begin(self, connection: psycopg.Connection[Any], access: Access) -> None:
         connection.execute(_BEGIN[access], prepare=False)
+
+
+def _rewrite_keys(connection: psycopg.Connection[Any]) -> bool:
+    """VACUUM succeeds even when it copies deleted rows that an older snapshot can see, so count what it copied.
+
+    The index, which is built anew, counts those rows. The table's own count leaves them out.
+    """
+    state = "SELECT relfilenode, reltuples, (SELECT count(*) FROM speaker_keys) FROM pg_class WHERE oid = %s::regclass"
+    ((old_file, _, live_before),) = connection.execute(state, ["speaker_keys_pkey"])
+    connection.execute("VACUUM FULL speaker_keys")
+    ((new_file, copied, live_after),) = connection.execute(state, ["speaker_keys_pkey"])
+    # For a role that does not own the table, VACUUM only warns.
+    return bool(new_file != old_file and copied <= min(live_before, live_after))

@@ -57,6 +57,15 @@ MIGRATIONS = [
     );
     CREATE INDEX audit_by_name ON audit (name, id)
     """,
+    # `enrollment_revision` is the revision that last gave the name a new voice: adding speech leaves it.
+    # Version 1 kept no count of erasures, so a store that has been used is due for a scrub.
+    """
+    ALTER TABLE speakers ADD COLUMN enrollment_revision BIGINT NOT NULL DEFAULT 0;
+    ALTER TABLE streamer ADD COLUMN erasures BIGINT NOT NULL DEFAULT 0;
+    ALTER TABLE streamer ADD COLUMN erasures_scrubbed BIGINT NOT NULL DEFAULT 0;
+    UPDATE streamer SET erasures = revision;
+    {never_sample_keys}
+    """,
 ]
 
 
@@ -69,7 +78,7 @@ def prepare(database: Database, keyring: Keyring) -> None:
         database.lock_schema(transaction)
         version = _version(database, transaction, keyring)
         for migration in MIGRATIONS[version:]:
-            for statement in migration.format(**database.types).split(";"):
+            for statement in migration.format(**database.dialect).split(";"):
                 transaction.run(statement)
         transaction.run("UPDATE streamer SET schema_version = ?", len(MIGRATIONS))
         if version == 0:

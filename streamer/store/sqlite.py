@@ -5,20 +5,23 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import ClassVar
+from typing import BinaryIO, ClassVar
 
 from streamer.store.database import Access, Database, Transaction
 from streamer.store.errors import StoreError
-from streamer.store.private_files import new_file
+from streamer.store.private_files import create_private, new_file, partial_name
 
 BUSY_SECONDS = 5.0
+SCRUB_SECONDS = 1.0  # Every writer waits while a scrub waits for readers.
+_BACKUP_STEP_PAGES = 4096
+_MOVE_BYTES = 16 << 20
 
 
 class SqliteDatabase(Database):
     marker = "?"
-    types: ClassVar = {"name": "TEXT", "blob": "BLOB", "serial": "INTEGER PRIMARY KEY"}
+    dialect: ClassVar = {"name": "TEXT", "blob": "BLOB", "serial": "INTEGER PRIMARY KEY", "never_sample_keys": ""}
     for_update = skip_locked = ""  # A writer holds the whole file.
     driver_error = sqlite3.Error
 
@@ -50,13 +53,30 @@ class SqliteDatabase(Database):
     def scrub(self) -> bool:
         # secure_delete has zeroed the rows, but only in the write-ahead log, which also holds their old pages.
         with self._writing, self._connection(None) as connection:
+            connection.execute(f"PRAGMA busy_timeout = {1000 * SCRUB_SECONDS:.0f}")
             busy, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            connection.execute(f"PRAGMA busy_timeout = {1000 * BUSY_SECONDS:.0f}")
         return not busy
 
     def backup(self, path: Path) -> None:
         """Copy one consistent state of the store, which may be in use."""
-        with new_file(path) as partial, self._connection(None) as source, closing(sqlite3.connect(partial)) as copy:
-            source.backup(copy)
+        # SQLite writes only to a file that it opens by name. That name goes at once, so a kill leaves nothing.
+        scratch_name = partial_name(path)
+        with new_file(path) as file:
+            try:
+                with create_private(scratch_name) as scratch:
+                    with closing(sqlite3.connect(scratch_name)) as copy, closing(self._connect()) as source:
+                        copy.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF")
+                        with suppress(PermissionError):  # Windows keeps the name of an open file.
+                            scratch_name.unlink()
+                        # One snapshot, copied in steps between which Python can act on a signal.
+                        source.executescript("BEGIN; SELECT 1 FROM streamer")
+                        source.backup(copy, pages=_BACKUP_STEP_PAGES, progress=lambda *_: None)
+                    _move(scratch, file)
+            except sqlite3.Error as error:
+                raise StoreError(f"The store cannot be copied to {path}: {error}.") from None
+            finally:
+                scratch_name.unlink(missing_ok=True)
 
     def _connect(self) -> sqlite3.Connection:
         # mode=rw: a file that has been removed is an error, not the start of an empty store.
@@ -82,6 +102,15 @@ class SqliteDatabase(Database):
         else:
             connection.execute(f"PRAGMA synchronous = {'FULL' if access == 'durable' else 'NORMAL'}")
             connection.execute("BEGIN IMMEDIATE")
+
+
+def _move(source: BinaryIO, target: BinaryIO) -> None:
+    """From the end, so that the disk never holds the data twice."""
+    for start in reversed(range(0, source.seek(0, os.SEEK_END), _MOVE_BYTES)):
+        source.seek(start)
+        target.seek(start)
+        target.write(source.read())
+        source.truncate(start)
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

@@ -8,12 +8,13 @@ from typing import Self
 from streamer.store.attempts import Attempts
 from streamer.store.audit import AuditLog
 from streamer.store.database import Database
+from streamer.store.erasure import scrub, scrub_or_warn
 from streamer.store.errors import StoreError
 from streamer.store.groups import Groups
 from streamer.store.keys import Keyring
 from streamer.store.names import checked_name
 from streamer.store.schema import prepare
-from streamer.store.speakers import Speakers, scrub
+from streamer.store.speakers import Speakers
 from streamer.store.sqlite import SqliteDatabase
 from streamer.store.vault import Vault
 
@@ -55,7 +56,11 @@ class Store:
     def rotate_key(self, *, newest: bool = False, actor: str) -> None:
         """Move to a new master key, or with `newest` to the last one in the keyring, in one transaction."""
         self.vault.rotate(newest=newest, actor=actor)
-        scrub(self.database)
+        scrub_or_warn(self.database)
+
+    def scrub(self) -> bool:
+        """Finish any erasure that a crash or another program's reading held up. False if it is still held up."""
+        return scrub(self.database)
 
     def backup(self, path: Path, *, actor: str) -> None:
         if not isinstance(self.database, SqliteDatabase):

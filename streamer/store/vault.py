@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from streamer.store.audit import write_entry
 from streamer.store.database import Database, Transaction
+from streamer.store.erasure import note_scrub_due
 from streamer.store.errors import StoreError, unknown_speaker
 from streamer.store.keys import Keyring, key_id, new_key, seal, unseal
 from streamer.store.schema import next_revision
@@ -85,6 +86,7 @@ class Vault:
                 ],
             )
             transaction.run("UPDATE streamer SET key_id = ?", key_id(new))
+            note_scrub_due(transaction)
             write_entry(transaction, "rotate_key", None, actor, key_id=key_id(new))
 
     def _master(self, transaction: Transaction) -> bytes:

@@ -61,3 +61,12 @@ def test_a_backup_still_opens_after_the_key_is_rotated(cli, tmp_path):
     assert names(cli) == names(cli, "--store", tmp_path / "copy.db") == ["alice", "bob", "Zoë"]
     (tmp_path / "store" / "store.key").unlink()
     cli("speakers", "list").assert_error("store.key is missing")
+
+
+def test_delete_says_erased_only_when_it_is(cli, monkeypatch):
+    monkeypatch.setattr("streamer.store.sqlite.SCRUB_SECONDS", 0)
+    with open_store() as store, store.database.transaction() as reading:
+        reading.value("SELECT 1 FROM audit")
+        assert cli("speakers", "delete", "bob").out == "Deleted bob, but the erasure is not finished.\n"
+        cli("speakers", "scrub").assert_error("another program is reading")
+    assert cli("speakers", "scrub").status == 0

@@ -3,11 +3,15 @@
 import base64
 import os
 import stat
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from streamer.store import open_store
+from streamer.store.archive import export_speakers, import_speakers
+from streamer.store.keys import Keyring
 from tests.store.people import fails_with, save, speech_for, sql, stored_speech
 
 
@@ -45,6 +49,75 @@ def test_deleting_removes_the_speakers_key_from_the_files(store, other_worker, b
     stored = bytes_on_disk()
     assert alices not in stored
     assert bobs in stored
+
+
+@pytest.mark.parametrize("by_import", [False, True])
+def test_replacing_removes_the_old_key_from_the_files(store, other_worker, bytes_on_disk, tmp_path, by_import):
+    save(store, "alice")
+    old = sealed_key(other_worker, "alice")
+    if by_import:
+        options = {"path": tmp_path / "export", "passphrase": "x" * 12, "actor": "test", "progress": lambda *_: None}
+        export_speakers(store, **options)
+        import_speakers(store, existing="replace", **options)
+    else:
+        save(store, "alice", mode="replace")
+    assert old not in bytes_on_disk()
+
+
+@pytest.mark.parametrize("change", ["delete", "replace", "rotate"])
+def test_an_older_snapshot_holds_an_erasure_up_openly_and_not_for_good(
+    store, other_worker, bytes_on_disk, caplog, monkeypatch, change
+):
+    monkeypatch.setattr("streamer.store.sqlite.SCRUB_SECONDS", 0)
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    save(store, "alice")
+    save(store, "bob")
+    alices = sealed_key(store, "alice")
+    with other_worker.database.transaction() as reading:
+        reading.value("SELECT 1 FROM audit")
+        if change == "delete":
+            assert not store.speakers.delete("alice", actor="test")
+        elif change == "replace":
+            save(store, "alice", mode="replace")
+        else:
+            store.rotate_key(actor="test")
+        assert "streamer speakers scrub" in caplog.text
+        assert not store.scrub()
+    monkeypatch.undo()
+    assert alices in bytes_on_disk()
+    assert other_worker.scrub()
+    assert alices not in bytes_on_disk()
+
+
+def test_the_planners_statistics_hold_no_speakers_key(postgres):
+    with open_store(postgres.new_database()) as store:
+        save(store, "alice")
+        save(store, "bob")
+        sql(store, "ANALYZE speaker_keys")
+        assert sql(store, "SELECT attname FROM pg_stats WHERE tablename = 'speaker_keys'") == [("name",)]
+
+
+def test_stores_that_share_a_key_file_can_rotate_at_once(tmp_path, key_file, monkeypatch):
+    def slowly(keyring, read=Keyring._read):
+        keys = read(keyring)
+        time.sleep(0.05)  # Long enough for every other store to read the same keys, unless it has to wait.
+        return keys
+
+    def rotate(path):
+        with open_store(path) as store:
+            store.rotate_key(actor="test")
+
+    paths = [tmp_path / f"{number}.db" for number in range(3)]
+    for path in paths:
+        with open_store(path) as store:
+            save(store, "alice")
+    with monkeypatch.context() as patch, ThreadPoolExecutor(3) as pool:
+        patch.setattr(Keyring, "_read", slowly)
+        list(pool.map(rotate, paths))
+    assert len(key_file.read_text().split()) == 4
+    for path in paths:
+        with open_store(path) as store:
+            assert stored_speech(store, "alice") == speech_for("alice")
 
 
 def test_a_missing_or_wrong_key_is_an_error_that_changes_nothing(store, location, key_file):
@@ -116,5 +189,5 @@ def test_only_the_owner_can_read_the_files(tmp_path):
         store.rotate_key(actor="test")
         store.backup(tmp_path / "data" / "copy.db", actor="test")
         modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.rglob("*")}
-    files = ("speakers.db", "speakers.db-wal", "speakers.db-shm", "copy.db", "store.key")
+    files = ("speakers.db", "speakers.db-wal", "speakers.db-shm", "copy.db", "store.key", "store.key.lock")
     assert modes == {"data": 0o700, "keys": 0o700, **dict.fromkeys(files, 0o600)}

@@ -1,6 +1,9 @@
 """`streamer speakers`: look after the store. Each action is a function of the arguments and the open store."""
 
 import argparse
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from streamer.cli import options
 from streamer.cli.speakers import people, upkeep
@@ -25,6 +28,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with options.load_store(args) as store:
+    with _stopping_as_by_ctrl_c(), options.load_store(args) as store:
         args.action(args, store)
     return 0
+
+
+@contextmanager
+def _stopping_as_by_ctrl_c() -> Iterator[None]:
+    """So that `kill` or a closed terminal also removes a half-written file. What nohup ignores stays ignored."""
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

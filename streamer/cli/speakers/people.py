@@ -89,9 +89,10 @@ def _groups_of(speaker: "Speaker") -> str:
 
 def _delete(args: argparse.Namespace, store: "Store") -> None:
     """erase speakers' speech and voiceprints."""
-    store.speakers.delete(*args.names, actor=options.actor())
+    erased = store.speakers.delete(*args.names, actor=options.actor())
     for name in args.names:
-        confirm(args, f"Erased {name}.", "deleted", name=name)
+        sentence = f"Erased {name}." if erased else f"Deleted {name}, but the erasure is not finished."
+        confirm(args, sentence, "deleted", name=name, erased=erased)
 
 
 def _unlock(args: argparse.Namespace, store: "Store") -> None:

@@ -31,6 +31,7 @@ def add_actions(add: AddAction) -> None:
     add("rotate-key", _rotate_key).add_argument(
         "--newest", action="store_true", help="move to the last key in the key file or STREAMER_KEY, and make none"
     )
+    add("scrub", _scrub)
     rebuilding = add("rebuild", _rebuild)
     rebuilding.add_argument("--prune", action="store_true", help="drop the voiceprints of every other model")
     options.add_model(rebuilding)
@@ -72,6 +73,15 @@ def _rotate_key(args: argparse.Namespace, store: "Store") -> None:
     """encrypt the store under a new key."""
     store.rotate_key(newest=args.newest, actor=options.actor())
     confirm(args, f"The store now uses the last key in {store.keyring.label}. Back that up.", "rotated")
+
+
+def _scrub(args: argparse.Namespace, store: "Store") -> None:
+    """finish an erasure that was held up."""
+    from streamer.store.erasure import UNFINISHED
+
+    if not store.scrub():
+        raise StreamerError(UNFINISHED, code="store_unavailable")
+    confirm(args, "Every erasure is finished.", "scrubbed")
 
 
 def _rebuild(args: argparse.Namespace, store: "Store") -> None:
