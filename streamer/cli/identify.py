@@ -13,8 +13,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     listening.check_source(args, has_files=args.file is not None)
     with listening.load_roster(args) as roster:
+        revision = roster.store.revision()
         group = roster.group(args.group)
         watchlist = None if args.watchlist is None else roster.watchlist(args.watchlist)
         return listening.judge(
-            args, roster, lambda rate: roster.engine.identify(group, sample_rate=rate, watchlist=watchlist), claim=None
+            args,
+            roster,
+            lambda rate: roster.engine.identify(group, sample_rate=rate, watchlist=watchlist),
+            claim=None,
+            revision=revision,
         )

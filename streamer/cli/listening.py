@@ -71,7 +71,10 @@ def load_roster(args: argparse.Namespace) -> Iterator["Roster"]:
         yield Roster(store, options.load_engine(args), progress_bar)
 
 
-def judge(args: argparse.Namespace, roster: "Roster", start: Callable[[int], "Call"], claim: str | None) -> int:
+def judge(
+    args: argparse.Namespace, roster: "Roster", start: Callable[[int], "Call"], claim: str | None, revision: int
+) -> int:
+    """`revision` is the store's, from before the voiceprints were read."""
     source: AbstractContextManager[AudioStream]
     if args.mic:
         invitation = f"Speak now. Listening until there is a verdict, for up to {MICROPHONE_SECONDS} s."
@@ -79,6 +82,8 @@ def judge(args: argparse.Namespace, roster: "Roster", start: Callable[[int], "Ca
     else:
         source = open_file(args.file, roster.engine, args.channel)
     result = watch(source, start, as_json=args.json, until_verdict=args.mic)
+    if result.speaker is not None:
+        roster.store.speakers.check_unchanged(result.speaker, revision)
     # Logged first: a verdict that cannot be logged is an error, and must not have been printed.
     roster.store.audit.record_result(result, claim=claim, actor=options.actor())
     if args.json:

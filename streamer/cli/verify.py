@@ -18,6 +18,7 @@ def run(args: argparse.Namespace) -> int:
     listening.check_source(args, has_files=args.file is not None)
     name = checked_name(args.name)
     with listening.load_roster(args) as roster:
+        revision = roster.store.revision()
         voiceprint = roster.voiceprint(name)
         watchlist = None if args.watchlist is None else roster.watchlist(args.watchlist)
         return listening.judge(
@@ -25,4 +26,5 @@ def run(args: argparse.Namespace) -> int:
             roster,
             lambda rate: roster.engine.verify(voiceprint, sample_rate=rate, name=name, watchlist=watchlist),
             claim=name,
+            revision=revision,
         )

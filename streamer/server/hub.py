@@ -22,6 +22,7 @@ from streamer import Update
 from streamer.arrays import Samples
 from streamer.errors import StreamerError
 from streamer.server.case import Case, RepeatedCallError
+from streamer.server.erasures import Erasures
 from streamer.server.ledger import Ledger
 from streamer.server.live_call import Emit, LiveCall
 from streamer.server.load import FULL_LOAD
@@ -58,6 +59,7 @@ class Hub:
         self.roster, self.settings, self.worker = roster, settings, settings.worker_name
         self.records, self.metrics, self.ledger = Records(), Metrics(), Ledger(roster.store)
         self.stepper = Stepper(roster.engine, self.metrics.step_seconds.observe)
+        self.erasures = Erasures(self)
         self.calls: dict[str, LiveCall] = {}
         self.draining = asyncio.Event()
         self.checks: dict[str, Callable[[], bool]] = {"store": lambda: self.ledger.store_is_up}
@@ -71,7 +73,14 @@ class Hub:
         self.metrics.gauge("healthy", "1 when the health check passes", lambda: self.health().ok)
 
     def start(
-        self, request: Start, emit: Emit, *, via: str, call_id: str | None = None, everyone: bool = False
+        self,
+        request: Start,
+        emit: Emit,
+        *,
+        via: str,
+        call_id: str | None = None,
+        everyone: bool = False,
+        counts_lone_member: bool = True,
     ) -> LiveCall:
         """Opens a call, with a random id if none is given. `via` names the transport in records and the audit log.
 
@@ -79,6 +88,8 @@ class Hub:
         `shutting_down`. What the store has to say comes as a `Failure`: `unknown_speaker`, `unknown_group`,
         `empty_group`, `locked`, `store_unavailable`, or `repeated_call` from another worker or an earlier run.
         `everyone` identifies among all who are on no watch list, when the request names no claim or group.
+        A group of one counts as a claim on its member. A source that hears a whole room turns `counts_lone_member` off,
+        or each guest and each short command would bring a lock nearer.
         """
         is_new, call_id = call_id is None, secrets.token_hex(8) if call_id is None else call_id
         check_call_id(call_id)
@@ -88,11 +99,14 @@ class Hub:
             self._admit()
             if request.claim is not None:
                 request = msgspec.structs.replace(request, claim=checked_name(request.claim))
+            if request.enroll is not None:
+                checked_name(request.enroll)
         except StreamerError as error:
             self.note_refusal(call_id, error, via=via)
             raise
-        self.records.open(record := CallRecord(call_id, via, request.claim, request.group))
-        call = self.calls[call_id] = LiveCall(self, request, record, self._case(call_id, via), emit)
+        case = self._case(call_id, via, counts_lone_member=counts_lone_member)
+        self.records.open(record := CallRecord(call_id, via, request.claim, request.group, subjects=case.subjects))
+        call = self.calls[call_id] = LiveCall(self, request, record, case, emit)
         task = asyncio.create_task(call.run(is_new=is_new, everyone=everyone))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -152,6 +166,8 @@ class Hub:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.stepper.run())
                 tasks.create_task(self.ledger.run())
+                tasks.create_task(self.erasures.watch())
+                tasks.create_task(self.erasures.finish_scrubs())
                 while True:
                     await asyncio.sleep(_CLOCK_SECONDS)
                     now = time.monotonic()
@@ -185,8 +201,9 @@ class Hub:
                 f"The worker is full, with {len(self.calls)} calls. Try again, or add workers.", code="overloaded"
             )
 
-    def _case(self, call_id: str, via: str) -> Case:
-        return Case(self.roster, self.settings.calls, call_id, f"{via}:{self.worker}")
+    def _case(self, call_id: str, via: str, *, counts_lone_member: bool = True) -> Case:
+        actor = f"{via}:{self.worker}"
+        return Case(self.roster, self.settings.calls, call_id, actor, counts_lone_member=counts_lone_member)
 
 
 def _shutting_down() -> StreamerError:

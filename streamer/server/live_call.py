@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from streamer import Update
 from streamer.arrays import Samples
 from streamer.errors import StreamerError
 from streamer.server.case import Case, RepeatedCallError
@@ -43,6 +45,8 @@ class LiveCall:
         self._requests: asyncio.Queue[Callable[[], Awaitable[None]] | None] = asyncio.Queue()
         self._recording: Iterable[Samples] | None = None
         self._listening, self._enrolling = True, False
+        self._unsent: deque[Update] = deque()  # from an accept on, until the store has confirmed its speaker
+        self._confirming = self._watchlisted = False
         self._claim_settled = asyncio.Event()
         self._started = self._last_heard = time.monotonic()
         self._received_by_then, self._received_at_loss = 0, -1
@@ -88,6 +92,10 @@ class LiveCall:
 
     def enroll(self, name: str, consent: str | None) -> None:
         """Enrolls the speech from here on. `Stored` follows at the end of the call, or after 30 s of speech."""
+        try:
+            name = checked_name(name)
+        except StreamerError as error:
+            self.fail(error)
         if not self._listening or name == self.record.enroll:
             return
         if self.record.enroll is not None:
@@ -150,8 +158,7 @@ class LiveCall:
         if not is_new and not self._case.take():
             raise RepeatedCallError(self.id)
         self._track.open(self._case.opener(self._start, everyone=everyone))
-        if self._start.claim is not None:
-            self._case.begin_attempt(self._start.claim)
+        self._case.begin_attempt(self._start.claim)
 
     async def _claim(self, name: str) -> None:
         voiceprint = await self._hub.in_store_thread(self._case.late_claim, name)
@@ -169,7 +176,7 @@ class LiveCall:
         self._track.holds -= 1
 
     async def _commit_enrollment(self) -> None:
-        if self.record.state is not None and self.record.state.watchlist_match is not None:
+        if self._watchlisted:
             raise StreamerError("The voice matches the watch list, so it is not enrolled.", code="watchlisted")
         self._send(await self._hub.in_work_thread(self._case.commit_enrollment))
 
@@ -180,9 +187,29 @@ class LiveCall:
             self._after_step()
         else:
             result = await self._after_audio(self._track.finish)
+        await self._confirm_unsent()
         if self._enrolling and not self.outcome.done() and not self._track.ending.interrupted:
             await self._commit_enrollment()
+        if not self.outcome.done() and result.speaker is not None:
+            await self._confirm(result.speaker)
         return self.outcome.result() if self.outcome.done() else result
+
+    async def _confirm(self, speaker: str) -> None:
+        if self._hub.ledger.store_is_up or speaker != self._case.confirmed:
+            await self._hub.in_store_thread(self._case.confirm, speaker)
+
+    async def _confirm_unsent(self) -> None:
+        while not self.outcome.done() and (speaker := self._send_updates()) is not None:
+            await self._confirm(speaker)
+        self._confirming = False
+
+    def _send_updates(self) -> str | None:
+        """Stops at an accept that the store has not confirmed, and gives its speaker."""
+        while self._unsent:
+            if (speaker := self._unsent[0].speaker) not in (None, self._case.confirmed):
+                return speaker
+            self._send(self._unsent.popleft())
+        return None
 
     def _errand(self, work: Callable[[], Any]) -> asyncio.Future[Any]:
         done = asyncio.get_running_loop().create_future()
@@ -206,8 +233,11 @@ class LiveCall:
         if track.updates:
             updates, track.updates = track.updates, []
             record.cluster_posteriors, record.boundaries = track.cluster_posteriors, track.boundaries
-            for update in updates:
-                self._send(update)
+            self._watchlisted = updates[-1].watchlist_match is not None
+            self._unsent += updates
+            if self._send_updates() is not None and not self._confirming:
+                self._confirming = True
+                self._requests.put_nowait(self._confirm_unsent)
         if self._listening and track.ending.interrupted:
             self.end(track.ending.by, interrupted=True)
         if self._listening and self._enrolling and track.enrollment_is_full:

@@ -5,7 +5,7 @@ import math
 import time
 from array import array
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -61,7 +61,7 @@ class CallRecord:
     """`state` is the latest update or the result, with its best ten scores; `failure` is set if the call failed.
 
     A failed call is never an accept, whatever its last update said, so `state` is None then.
-    `boundaries` are the (reject, accept) values of `llr`.
+    `boundaries` are the (reject, accept) values of `llr`. `subjects` is the call's `Case.subjects`.
     """
 
     call_id: str
@@ -76,6 +76,25 @@ class CallRecord:
     trace: Trace = field(default_factory=Trace)
     cluster_posteriors: list[float] = field(default_factory=list)
     boundaries: tuple[float, float] | None = None
+    subjects: dict[str, int | None] = field(default_factory=dict)
+    erased: bool = False
+
+    def mentions(self) -> set[str]:
+        """The speakers whom the latest state names."""
+        state = self.state
+        return {*state.scores, *filter(None, [state.best_match, state.watchlist_match])} if state else set()
+
+    def drop_mentions(self, names: Set[str]) -> None:
+        """For speakers whom the call was compared with, but is not about."""
+        if (state := self.state) is None:
+            return
+        changes: dict[str, object] = {"scores": {name: llr for name, llr in state.scores.items() if name not in names}}
+        if state.watchlist_match in names:
+            changes["watchlist_match"] = None
+        if state.best_match in names:
+            changes |= {"best_match": None, "llr": None}
+            self.trace = Trace()
+        self.state = msgspec.structs.replace(state, **changes)
 
 
 class Records:
@@ -109,6 +128,18 @@ class Records:
 
     def forget(self, record: CallRecord) -> None:
         del self.recent[record.call_id]
+
+    def erase(self, record: CallRecord, why: Failure) -> None:
+        """Of a call that has ended, only the id stays, so that whoever asks for it is told why."""
+        if self.recent.get(record.call_id) is record:
+            self.recent[record.call_id] = CallRecord(
+                record.call_id,
+                record.via,
+                started_at=record.started_at,
+                ended_at=record.ended_at,
+                failure=why,
+                erased=True,
+            )
 
     def _retire(self, record: CallRecord) -> None:
         record.ended_at = time.time()

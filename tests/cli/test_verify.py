@@ -10,7 +10,9 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from streamer.cli import listening
 from streamer.demo import clip_path
+from streamer.store import open_store
 from tests.parts import CLIP_RATE, STREAMER, clip, wav_bytes
 from tests.transports import alsa
 
@@ -100,3 +102,15 @@ def test_the_microphone_drives_the_meter_and_stops_at_the_verdict(tmp_path):
     assert "undecided" in meters[0]
     assert all("O" in meter and "s speech" in meter for meter in meters)
     assert float(verdict.split(", ")[-1].split()[0]) < 8
+
+
+@pytest.mark.parametrize("command", [["verify", "alice"], ["identify"]])
+def test_a_speaker_who_is_deleted_during_the_call_is_not_accepted(cli, household, monkeypatch, command):
+    def watch_then_delete(*arguments, watch=listening.watch, **options):
+        result = watch(*arguments, **options)
+        with open_store() as store:
+            store.speakers.delete(result.speaker, actor="test")
+        return result
+
+    monkeypatch.setattr(listening, "watch", watch_then_delete)
+    cli(*command, clip_path("alice", "call")).assert_error("deleted or replaced")

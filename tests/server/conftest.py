@@ -1,12 +1,16 @@
 """A store of synthetic voices, and one daemon that the tests which leave it standing share."""
 
+import asyncio
 from types import SimpleNamespace
 
 import pytest
 
+from streamer.server.hub import Hub
+from streamer.server.settings import HttpSettings, Settings
 from streamer.store import Draft, open_store
+from streamer.store.roster import Roster
 from tests.parts import CLIP_RATE, clip, free_port
-from tests.server.rig import Rig
+from tests.server.rig import PATIENCE, Rig
 
 SHARED_SETTINGS = """
 [calls]
@@ -68,3 +72,16 @@ def peer(shared):
     peer = shared.rig.peer(shared.broker)
     yield peer
     peer.stop()
+
+
+@pytest.fixture
+def with_hub(engine, fill_store, tmp_path):
+    async def run(store, scenario):
+        hub = Hub(Roster(store, engine), Settings(http=HttpSettings()))
+        async with asyncio.timeout(PATIENCE), asyncio.TaskGroup() as tasks:
+            running = tasks.create_task(hub.run())
+            await scenario(hub)
+            running.cancel()
+
+    with open_store(fill_store(tmp_path / "speakers.db")) as store:
+        yield lambda scenario: asyncio.run(run(store, scenario))

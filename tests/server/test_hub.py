@@ -7,28 +7,11 @@ import msgspec
 import pytest
 
 from streamer import AudioError, StreamerError
-from streamer.server.hub import Hub
 from streamer.server.records import RECENT_CALLS, TRACE_POINTS, Trace
-from streamer.server.settings import HttpSettings, Settings
-from streamer.store import open_store
-from streamer.store.roster import Roster
 from streamer.transports.messages import Start
-from tests.server.rig import PATIENCE, pcm
+from tests.server.rig import pcm
 
 ALICE = Start(encoding="s16le", claim="alice")
-
-
-@pytest.fixture
-def with_hub(engine, fill_store, tmp_path):
-    async def run(store, scenario):
-        hub = Hub(Roster(store, engine), Settings(http=HttpSettings()))
-        async with asyncio.timeout(PATIENCE), asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(hub.run())
-            await scenario(hub)
-            running.cancel()
-
-    with open_store(fill_store(tmp_path / "speakers.db")) as store:
-        yield lambda scenario: asyncio.run(run(store, scenario))
 
 
 def test_a_recording_is_judged_like_a_live_call_and_both_are_recorded(with_hub):

@@ -12,7 +12,7 @@ from streamer.errors import StreamerError
 from streamer.server.http.access import Role
 from streamer.server.http.routes import Offset, Query, Routes
 from streamer.server.http.site import Site
-from streamer.server.records import RECENT_CALLS, CallRecord, Point
+from streamer.server.records import RECENT_CALLS, CallRecord, Point, Records
 from streamer.store import checked_name
 from streamer.store.errors import timestamp
 from streamer.store.names import folded
@@ -85,15 +85,9 @@ class CallQuery(TraceQuery, frozen=True, kw_only=True):
 @routes("GET", "/calls")
 async def list_calls(site: Site, query: CallQuery) -> CallPage:
     """List this worker's live and recent calls: live ones first, then newest first."""
-    records, search = site.hub.records, folded(query.search)
-    everyone = [*reversed(records.live.values()), *reversed(records.recent.values())]
-    found = [
-        record
-        for record in (filter(None, map(records.get, query.id)) if query.id else everyone)
-        if query.live in (None, record.ended_at is None)
-        and query.outcome in (None, _outcome(record))
-        and (not search or search in _searched(record))
-    ]
+    records = site.hub.records
+    await site.hub.erasures.catch_up(_matching(records, query)[query.offset :][: query.limit])
+    found = _matching(records, query)
     page = [_state(site, record, trace=query.trace) for record in found[query.offset :][: query.limit]]
     return CallPage(page, len(found), Counter(map(_outcome, records.live.values())))
 
@@ -104,6 +98,7 @@ async def show_call(site: Site, id: str, query: TraceQuery) -> CallState:
 
     While `live` is true, an accept can still be withdrawn, so read it again just before acting on it.
     """
+    await site.hub.erasures.catch_up([_record(site, id)])
     return _state(site, _record(site, id), trace=query.trace)
 
 
@@ -122,6 +117,7 @@ async def claim_call(site: Site, id: str, body: Claim) -> CallState:
         raise StreamerError("The call has a claim or a group already, and keeps it.", code="claim_changed")
     call.claim(name)
     await call.claim_settled()
+    await site.hub.erasures.catch_up([record])
     if record.failure is not None:
         raise record.failure.as_error()
     if record.claim != name:
@@ -136,6 +132,18 @@ def _record(site: Site, call_id: str) -> CallRecord:
             code="unknown_call",
         )
     return record
+
+
+def _matching(records: Records, query: CallQuery) -> list[CallRecord]:
+    search, everyone = folded(query.search), [*reversed(records.live.values()), *reversed(records.recent.values())]
+    return [
+        record
+        for record in (filter(None, map(records.get, query.id)) if query.id else everyone)
+        if not record.erased
+        and query.live in (None, record.ended_at is None)
+        and query.outcome in (None, _outcome(record))
+        and (not search or search in _searched(record))
+    ]
 
 
 def _outcome(record: CallRecord) -> str:

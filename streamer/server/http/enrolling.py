@@ -132,6 +132,7 @@ async def _begin(site: Site, name: str, **options: Any) -> PendingEnrollment:
 
 async def _commit(site: Site, pending: PendingEnrollment, *, compare: bool) -> Enrolled:
     speaker = await site.hub.in_work_thread(partial(pending.commit, actor=site.actor))
+    await site.hub.erasures.catch_up()
 
     def lookalikes() -> list[str] | None:
         try:

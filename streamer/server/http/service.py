@@ -5,11 +5,13 @@ import logging
 import sys
 from functools import partial
 from pathlib import Path
+from urllib.parse import unquote
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
+from streamer.errors import StreamerError
 from streamer.server.http import calls, enrolling, recordings, speakers
 from streamer.server.http.access import Access, Role
 from streamer.server.http.errors import error_response, json_response, no_route
@@ -103,6 +105,7 @@ def _application(site: Site) -> web.Application:
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             site.access.check_source(request)
+            _check_escapes(request)
             response = await handler(request)
         except web.HTTPException as refusal:
             response = no_route(request, refusal)
@@ -126,6 +129,16 @@ def _application(site: Site) -> web.Application:
             for path in ("/", "/docs") if file.name == "index.html" else (f"/console/{file.name}",):
                 router.add_get(path, partial(_file, file.read_bytes(), _TYPES[file.suffix]))
     return application
+
+
+def _check_escapes(request: web.Request) -> None:
+    """The router would keep a bad escape as text in a path, and put U+FFFD for it in a query."""
+    try:
+        unquote(request.raw_path, errors="strict")
+    except UnicodeError:
+        raise StreamerError(
+            "The URL is not percent-encoded UTF-8. Write é as %C3%A9, not %E9, and % as %25.", code="bad_request"
+        ) from None
 
 
 async def _socket_or_plain(site: Site, path: str, plain: Route | None, request: web.Request) -> web.StreamResponse:

@@ -55,8 +55,9 @@ async def show_speaker(site: Site, name: str) -> SpeakerDetails:
 
 @routes("DELETE", "/speakers/{name}", status=204)
 async def delete_speaker(site: Site, name: str) -> None:
-    """Erase a speaker's speech and voiceprints."""
+    """Erase a speaker's speech, voiceprints and recent calls."""
     await site.hub.in_store_thread(partial(site.store.speakers.delete, name, actor=site.actor))
+    await site.hub.erasures.catch_up()
 
 
 @routes("POST", "/speakers/{name}/unlock", status=204)

@@ -63,7 +63,7 @@ class Satellites:
 
         request = Start(encoding="wav", sample_rate=16000, group=self._settings.group)
         try:
-            call = self._hub.start(request, emit, via="hermes", call_id=call_id)
+            call = self._hub.start(request, emit, via="hermes", call_id=call_id, counts_lone_member=False)
         except StreamerError as error:
             emit(Failure(error.code, str(error)))
         else:

@@ -89,3 +89,37 @@ def test_an_enrollment_that_is_not_ended_stores_nothing(api):
         assert start(socket, enroll="alice")["code"] == "already_enrolled"
     api.post("/identify", b"")  # takes its turn on the work thread after anything that the enrollment left there
     assert "new" not in names(api)
+
+
+def test_a_url_that_is_not_utf8_enrolls_no_one(api):
+    recording = clip_path("bob", "enroll").read_bytes()
+    for path in ("Jos%E9", "Jos%C3", "new?group=caf%E9", "new?consent=%FF"):
+        assert api.post(f"/speakers/{path}", recording).error == (400, "bad_request")
+    assert api.ask("PUT", "/groups/caf%E9/members/alice").error == (400, "bad_request")
+    assert names(api) == ["alice", "bob", "carol"]
+    for path, name in (("Jos%C3%A9", "José"), ("Jos%25E9", "Jos%E9")):
+        assert api.get(f"/speakers/{path}").json["message"].startswith(f"No speaker is named {name}.")
+
+
+@pytest.mark.parametrize("by_another_process", [False, True])
+def test_an_erased_speaker_leaves_the_calls_at_once(api, by_another_process):
+    recording = clip_path("alice", "call").read_bytes()
+    api.post("/speakers/Ingrid?group=pair&lookalikes=false", clip_path("alice", "enroll").read_bytes())
+    api.ask("PUT", "/groups/pair/members/bob")
+    own = [api.post(path, recording).json for path in ("/speakers/Ingrid/verify", "/identify?group=pair")]
+    bobs = api.post("/identify?group=pair", clip_path("bob", "call").read_bytes()).json
+    api.ask("DELETE", "/groups/pair")
+    assert [result["speaker"] for result in own] == ["Ingrid"] * 2 and "Ingrid" in bobs["scores"]
+    if by_another_process:
+        with open_store(api.store) as store:
+            store.speakers.delete("Ingrid", actor="test")
+    else:
+        api.ask("DELETE", "/speakers/Ingrid")
+
+    assert api.get("/calls?search=ingrid").json["total"] == 0
+    assert b"Ingrid" not in api.get("/calls?limit=100").body
+    assert api.get("/calls?limit=1").json["calls"][0]["speaker"] == "bob"
+    for result in own:
+        state = api.get(f"/calls/{result['call_id']}?trace=true").json
+        assert (state["verdict"], state["code"], state["claim"]) == ("undecided", "changed_meanwhile", None)
+        assert (state["llr"], state["scores"], state["trace"], state["cluster_posteriors"]) == (None, {}, [], [])
