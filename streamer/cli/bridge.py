@@ -15,9 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add_call(protocol)
         add_broker(protocol)
     rtp.add_argument(
-        "--idle-seconds", type=positive_number, default=3, metavar="S", help="end a silent stream (default: 3)"
+        "--idle-seconds", type=positive_number, default=10, metavar="S", help="end a silent stream (default: 10)"
     )
-    rtp.add_argument("--l16-payload-type", type=int, metavar="TYPE", help="the dynamic payload type that is L16")
+    rtp.add_argument("--l16-payload-type", type=int, metavar="TYPE", help="the payload type that is mono L16")
     rtp.add_argument("--sample-rate", type=int, default=8000, metavar="HZ", help="of that L16 (default: 8000)")
 
 

@@ -16,7 +16,7 @@ from streamer.server.records import CallRecord
 from streamer.server.track import PACKET_OVERHEAD, Ending, Errand, Track
 from streamer.store import checked_name
 from streamer.transports.encodings import decoder_for
-from streamer.transports.messages import CallResult, EndedBy, Event, Failure, Ready, Start
+from streamer.transports.messages import CallResult, EndedBy, Event, Failure, Findings, Ready, Start
 
 if TYPE_CHECKING:
     from streamer.server.hub import Hub
@@ -41,7 +41,7 @@ class LiveCall:
         self.outcome: asyncio.Future[CallResult | Failure] = asyncio.get_running_loop().create_future()
         self._hub, self._stepper, self._start, self._case, self._emit = hub, hub.stepper, start, case, emit
         self.max_seconds = hub.settings.calls.max_seconds
-        self._track = Track(decoder_for(start), self.max_seconds)
+        self._track = Track(decoder_for(start), self.max_seconds, start.earlier or Findings())
         self._requests: asyncio.Queue[Callable[[], Awaitable[None]] | None] = asyncio.Queue()
         self._recording: Iterable[Samples] | None = None
         self._listening, self._enrolling = True, False
@@ -135,7 +135,7 @@ class LiveCall:
         if now - self._started > self.max_seconds:
             self.end("limit", interrupted=True)
         elif self._listening and now - self._last_heard >= self._hub.settings.calls.idle_seconds:
-            self.end("idle", interrupted=received == self._received_at_loss)
+            self.end("idle", interrupted=self._start.needs_end or received == self._received_at_loss)
 
     async def run(self, *, is_new: bool, everyone: bool) -> None:
         outcome: CallResult | Failure

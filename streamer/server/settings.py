@@ -13,7 +13,7 @@ import msgspec
 
 from streamer.errors import StreamerError
 from streamer.transports.addresses import Address
-from streamer.transports.messages import DynamicPayloadType, Encoding, SampleRate, Text
+from streamer.transports.messages import Encoding, L16PayloadType, SampleRate, Text, check_l16_payload_type
 from streamer.transports.mqtt.broker import Broker
 from streamer.transports.mqtt.patterns import TopicPattern
 
@@ -47,11 +47,12 @@ class TopicSettings(Section, frozen=True):
     encoding: Encoding
     end: str | None = None
     sample_rate: SampleRate = 8000
-    l16_payload_type: DynamicPayloadType | None = None
+    l16_payload_type: L16PayloadType | None = None
     group: Text | None = None
     watchlist: Text | None = None
 
     def __post_init__(self) -> None:
+        check_l16_payload_type(self.l16_payload_type)
         fields = TopicPattern(self.audio).fields
         if ("claim" in fields) + ("group" in fields) + (self.group is not None) != 1:
             raise StreamerError(f"The topic {self.audio} needs exactly one of {{claim}}, {{group}} and the key group.")

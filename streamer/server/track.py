@@ -12,7 +12,7 @@ import numpy as np
 from streamer import Call, Enrollment, Update, Voiceprint
 from streamer.arrays import Samples
 from streamer.transports.encodings import Decoder
-from streamer.transports.messages import CallResult, EndedBy
+from streamer.transports.messages import CallResult, EndedBy, Findings
 
 ENROLLMENT_SECONDS = 30
 PACKET_OVERHEAD = 48  # bytes that Python spends on a waiting packet, so that a flood of tiny ones counts too
@@ -40,7 +40,7 @@ class Track:
 
     call: Call
 
-    def __init__(self, decoder: Decoder, max_seconds: float) -> None:
+    def __init__(self, decoder: Decoder, max_seconds: float, earlier: Findings) -> None:
         self.inbox: deque[bytes | Errand] = deque()
         self.received = 0
         self.holds = 1  # nothing is heard while the store is asked about a start or an enrollment
@@ -50,7 +50,7 @@ class Track:
         self.error: Exception | None = None
         self.cluster_posteriors: list[float] = []
         self.boundaries: tuple[float, float] | None = None
-        self._decoder, self._seconds_left = decoder, max_seconds
+        self._decoder, self._seconds_left, self._earlier = decoder, max_seconds, earlier
         self._decoded: Samples = _NOTHING
         self._taken = self._heard = 0
         self._late_claim: tuple[Voiceprint, str] | None = None
@@ -87,7 +87,7 @@ class Track:
 
     def report(self, updates: list[Update]) -> None:
         if updates:
-            self.updates += updates
+            self.updates += map(self._earlier.applied_to, updates)
             self.cluster_posteriors, self.boundaries = self.call.cluster_posteriors, self.call.boundaries
 
     def next_errand(self) -> Errand | None:
@@ -108,14 +108,15 @@ class Track:
             if len(chunk := self._admit(chunk)):
                 self.report(self.call.feed(chunk))
         ending = self.ending
-        result = self.call.finish(interrupted=ending.interrupted)
+        result = self._earlier.applied_to(self.call.finish(interrupted=ending.interrupted))
         return CallResult(**msgspec.structs.asdict(result), ended_by=ending.by)
 
     def _pop_packets(self, size: int) -> list[bytes]:
         packets, inbox, limit = [], self.inbox, self._taken + size
         while inbox and self._taken < limit and isinstance(packet := inbox[0], bytes):
             inbox.popleft()
-            packets.append(packet)
+            if packet:  # an empty one only keeps the call open
+                packets.append(packet)
             self._taken += len(packet) + PACKET_OVERHEAD
         return packets
 

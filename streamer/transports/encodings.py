@@ -14,6 +14,10 @@ from streamer.transports.messages import Start
 from streamer.transports.wav import parse_wav
 
 _NOTHING: Pcm = np.zeros(0, np.int16)
+# Asterisk sends 8 kHz mono on L16's two static types, which stand for 44.1 kHz. Its packets hold 10 to 40 ms.
+_SLIN_PACKET_BYTES = (160, 320, 480, 640)
+# A few packets of an unknown dynamic type may be signalling. Half a second of them in a row is a codec.
+_MAX_UNKNOWN_PACKETS = 25
 
 
 class Decoder:
@@ -73,8 +77,8 @@ class _Rtp(Decoder):
         self._formats: dict[int, tuple[Callable[[bytes], Pcm], int]] = {
             rtp.PCMU: (decode_mu_law, 8000),
             rtp.PCMA: (decode_a_law, 8000),
-            rtp.L16_MONO: (_decode_l16, 44100),
         }
+        self._unknown: list[int] = []  # the types of the packets that were skipped since the last audio
         if l16_payload_type is not None:
             self._formats[l16_payload_type] = (_decode_l16, sample_rate)
 
@@ -84,19 +88,43 @@ class _Rtp(Decoder):
         return self._expand([ready for packet in parsed for ready in self._reorderer.push(packet)])
 
     def flush(self) -> Samples:
-        return self._expand(self._reorderer.flush())
+        samples = self._expand(self._reorderer.flush())
+        if self._unknown and not self._rate_is_settled:
+            raise _undecodable(self._unknown[0])
+        return samples
 
     def _expand(self, packets: list[rtp.Packet]) -> Samples:
         pieces: list[tuple[Samples, int]] = []
-        for payload_type, run in groupby((p for p in packets if p.is_audio), lambda packet: packet.payload_type):
-            if payload_type not in self._formats:
-                raise AudioError(
-                    f"RTP payload type {payload_type} cannot be decoded. Send PCMU (0), PCMA (8) or L16, "
-                    "whose dynamic type is named by l16_payload_type."
-                )
+        for payload_type, run in groupby(filter(self._is_decodable, packets), lambda packet: packet.payload_type):
             expand, sample_rate = self._formats[payload_type]
             pieces.append((expand(b"".join(packet.payload for packet in run)), sample_rate))
         return self._join(pieces)
+
+    def _is_decodable(self, packet: rtp.Packet) -> bool:
+        """False for a packet to skip. Audio that would go unheard is an error."""
+        payload_type = packet.payload_type
+        if payload_type not in self._formats:
+            if not packet.is_audio:
+                return False
+            if payload_type in (rtp.L16_MONO, rtp.L16_STEREO) and len(packet.payload) in _SLIN_PACKET_BYTES:
+                self._formats[payload_type] = (_decode_l16, 8000)
+            elif payload_type == rtp.L16_MONO:
+                self._formats[payload_type] = (_decode_l16, 44100)
+            else:
+                self._unknown.append(payload_type)
+                if payload_type < rtp.FIRST_DYNAMIC or len(self._unknown) >= _MAX_UNKNOWN_PACKETS:
+                    raise _undecodable(payload_type)
+                return False
+        if packet.payload:
+            self._unknown.clear()
+        return bool(packet.payload)
+
+
+def _undecodable(payload_type: int) -> AudioError:
+    return AudioError(
+        f"RTP payload type {payload_type} cannot be decoded. Send PCMU (0), PCMA (8) or mono L16, "
+        "whose type is named by l16_payload_type."
+    )
 
 
 def _decode_l16(data: bytes) -> Pcm:

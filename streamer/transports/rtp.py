@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 from streamer.errors import AudioError
 
-PCMU, PCMA, L16_MONO, COMFORT_NOISE, FIRST_DYNAMIC = 0, 8, 11, 13, 96
+PCMU, PCMA, L16_STEREO, L16_MONO, FIRST_DYNAMIC = 0, 8, 10, 11, 96
+_COMFORT_NOISE = (13, 19)  # 19 is from a draft, and still in use
 _RTCP_TYPES = range(64, 96)  # RFC 5761: how RTCP on the same port reads once the marker bit is taken off
 _HEADER = struct.Struct("!BBHII")
-_EVENT_BYTES = 4
+# Comfort noise is a level and a dozen coefficients or so; 20 ms of a codec at 8 kbit/s is 20 bytes.
+_FEWEST_AUDIO_BYTES = 20
+# RFC 4733: a packet holds one or more events of four bytes, each beginning with its code. The keys are 0 to 16.
+_EVENT_BYTES, _MOST_EVENTS, _LAST_KEY = 4, 16, 16
 
 # A missing packet is given up for lost when this many later ones have come: 100 ms of the usual 20 ms packets.
 REORDER_WINDOW = 5
@@ -28,10 +32,18 @@ class Packet(NamedTuple):
 
     @property
     def is_audio(self) -> bool:
-        """False for keep-alives, comfort noise and key presses, which have no fixed type but a fixed size."""
-        if self.payload_type >= FIRST_DYNAMIC:
-            return len(self.payload) > _EVENT_BYTES
-        return bool(self.payload) and self.payload_type != COMFORT_NOISE and not self.is_rtcp
+        """False for keep-alives, comfort noise and key presses, which on a dynamic type only their shape gives away."""
+        if self.payload_type < FIRST_DYNAMIC:
+            return bool(self.payload) and self.payload_type not in _COMFORT_NOISE and not self.is_rtcp
+        if len(self.payload) < _FEWEST_AUDIO_BYTES:
+            return False
+        events, rest = divmod(len(self.payload), _EVENT_BYTES)
+        return bool(rest) or events > _MOST_EVENTS or max(self.payload[::_EVENT_BYTES]) > _LAST_KEY
+
+
+def sequence_distance(earlier: int, later: int) -> int:
+    """How many packets `later` is ahead, or behind if negative, across the wrap at 65,536."""
+    return (later - earlier + 0x8000) % 0x10000 - 0x8000
 
 
 def parse_packet(data: bytes) -> Packet:
@@ -69,7 +81,7 @@ class Reorderer:
         if self._source is None:
             # The first to arrive need not be the first sent, so the stream opens as if behind a gap.
             self._source, self._next = packet.source, packet.sequence - REORDER_WINDOW
-        ahead = (packet.sequence - self._next + 0x8000) % 0x10000 - 0x8000
+        ahead = sequence_distance(self._next, packet.sequence)
         if packet.source != self._source or ahead < -_MAX_MISORDER:
             self._strays.append(packet)
             return self._follow_strays() if len(self._strays) > REORDER_WINDOW else []

@@ -39,13 +39,13 @@ class Stream(msgspec.Struct, rename="camel"):
                 raise StreamerError(f"The parameter {name!r} is unknown. Write {meant[0]!r}.", code="bad_request")
         given = {name: value for name, value in self.custom_parameters.items() if name in _PARAMETERS}
         try:
-            return msgspec.convert({"encoding": "pcmu", **given}, Start, strict=False)
+            return msgspec.convert({"encoding": "pcmu", "needs_end": True, **given}, Start, strict=False)
         except msgspec.ValidationError as error:
             raise StreamerError(f"The stream's parameters are not valid: {error}.", code="bad_request") from None
 
 
 class _Media(msgspec.Struct, gc=False):
-    track: str
+    track: Literal["inbound", "outbound"]
     payload: bytes
 
 
@@ -55,6 +55,10 @@ class Message(msgspec.Struct, gc=False):
     event: str
     start: Stream | None = None
     media: _Media | None = None
+
+    def __post_init__(self) -> None:
+        if self.event == "media" and self.media is None:
+            raise ValueError("a media event has no media")
 
     @property
     def audio(self) -> bytes:

@@ -205,6 +205,13 @@ class Rig:
             daemon.wait_for_log("online")
         return daemon
 
+    def bridge(self, broker, protocol, *options):
+        port = free_port()
+        process = self.run("bridge", protocol, "--listen", port, "--broker", broker.url, *options)
+        process.wait_for_log("listening")
+        process.wait_for_log("broker connected")
+        return process, port
+
     def stop(self):
         for part in reversed(self._parts):
             part.stop()

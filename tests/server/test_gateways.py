@@ -3,7 +3,6 @@
 import json
 import os
 import socket
-import struct
 import subprocess
 import uuid
 from pathlib import Path
@@ -14,6 +13,7 @@ import pytest
 from streamer.demo import clip_path
 from tests.parts import free_port, program, require
 from tests.server.rig import pcm, wait_until
+from tests.transports.packets import frame
 
 CAPTURES = Path("/usr/share/sip-tester")
 CALLEE = """<?xml version="1.0"?>
@@ -25,18 +25,6 @@ CALLEE = """<?xml version="1.0"?>
   <pause milliseconds="300"/>
 </scenario>
 """
-
-
-def bridge(rig, broker, protocol, *options):
-    port = free_port()
-    process = rig.run("bridge", protocol, "--listen", port, "--broker", broker.url, *options)
-    process.wait_for_log("listening")
-    process.wait_for_log("broker connected")
-    return process, port
-
-
-def frame(kind, payload=b""):
-    return struct.pack("!BH", kind, len(payload)) + payload
 
 
 def test_send_exits_with_the_verdict(shared, rig):
@@ -58,7 +46,7 @@ def test_send_exits_with_the_verdict(shared, rig):
 
 
 def test_rtp_streams_from_ffmpeg_get_the_claims_made_for_their_ports(shared, rig, peer):
-    _, port = bridge(rig, shared.broker, "rtp", "--idle-seconds", 1, "--l16-payload-type", 97, "--sample-rate", 16000)
+    _, port = rig.bridge(shared.broker, "rtp", "--idle-seconds", 1, "--l16-payload-type", 97, "--sample-rate", 16000)
     streams = []
     for voice, codec, rate in (("alice", "pcm_mulaw", 8000), ("bob", "pcm_alaw", 8000), ("alice", "pcm_s16be", 16000)):
         source = free_port()
@@ -78,7 +66,7 @@ def test_rtp_streams_from_ffmpeg_get_the_claims_made_for_their_ports(shared, rig
 
 def test_a_sip_call_from_sipp_is_heard_without_its_key_presses(shared, rig, peer):
     require(os.geteuid() == 0 and CAPTURES.exists(), "sipp needs root to play its captures")
-    _, port = bridge(rig, shared.broker, "rtp", "--idle-seconds", 1, "--claim", "alice")
+    _, port = rig.bridge(shared.broker, "rtp", "--idle-seconds", 1, "--claim", "alice")
     (scenario := rig.folder / "callee.xml").write_text(CALLEE.format(captures=CAPTURES))
     sip = free_port()
     offer = f"v=0\r\nc=IN IP4 127.0.0.1\r\nm=audio {port} RTP/AVP 8 101\r\n"
@@ -103,7 +91,7 @@ def test_a_sip_call_from_sipp_is_heard_without_its_key_presses(shared, rig, peer
 def test_audiosocket_keeps_its_claim_and_its_audio_when_the_worker_dies(rig):
     peer = rig.peer(broker := rig.broker())
     workers = {name: rig.daemon(broker, "--share", "site", "--worker", name, wait=False) for name in "ab"}
-    process, port = bridge(rig, broker, "audiosocket")
+    process, port = rig.bridge(broker, "audiosocket")
     for worker in workers.values():
         worker.wait_for_log("online")
     with socket.create_connection(("127.0.0.1", port)) as stranger:

@@ -12,7 +12,7 @@ from streamer.transports.audiosocket import split_frames
 from streamer.transports.encodings import decoder_for
 from streamer.transports.messages import Start
 from tests.parts import wav_bytes
-from tests.transports.packets import ffmpeg, rtp_packet
+from tests.transports.packets import ffmpeg, rtp_packet, rtp_stream
 
 RAMP = np.arange(-8000, 8000, 16, dtype=np.int16)
 
@@ -76,6 +76,40 @@ def test_rtp_skips_its_headers_extras_and_whatever_is_not_audio():
         b"\x80\xc9\0\1" + bytes(4),
     )
     assert decode("rtp", [numbered(1), key, comfort_noise, report, dressed], l16_payload_type=96) == [1, 1, 1, 4, 4, 4]
+
+
+@pytest.mark.parametrize(
+    ("payload_type", "payload"),
+    [
+        (101, b"\1\x8a\0\xa0\2\x0a\0\xa0"),
+        (101, b"\x0b\x8a\0\xa0" * 8),
+        (101, b"\1\x0a\0\xa0\0"),
+        (101, b"\1"),
+        (19, b"\x40"),
+        (105, b"\x40" + b"\x7f" * 12),
+    ],
+)
+def test_rtp_skips_any_number_of_key_presses_and_comfort_noises(payload_type, payload):
+    between = [rtp_packet(sequence, payload, payload_type) for sequence in range(2, 99)]
+    assert heard([numbered(1), *between, numbered(99)]) == [1, 99]
+
+
+@pytest.mark.parametrize(("payload_type", "before", "count"), [(111, 9, 50), (111, 0, 2), (9, 9, 1), (10, 0, 1)])
+def test_rtp_audio_that_cannot_be_decoded_is_never_passed_over(payload_type, before, count):
+    foreign = [rtp_packet(before + index, bytes(range(100, 160)), payload_type) for index in range(count)]
+    with pytest.raises(AudioError, match=f"type {payload_type} cannot"):
+        heard([*map(numbered, range(before)), *foreign])
+
+
+@pytest.mark.parametrize(
+    ("payload_type", "size", "fields", "rate"),
+    [(10, 320, {}, 8000), (11, 320, {}, 8000), (11, 1460, {}, 44100), (10, 1460, {"l16_payload_type": 10}, 8000)],
+)
+def test_the_static_types_of_l16_carry_asterisks_slin_too(payload_type, size, fields, rate):
+    decoder = decoder_for(Start(encoding="rtp", **fields))
+    packets = rtp_stream(RAMP.astype(">i2").tobytes(), size=size, payload_type=payload_type)
+    assert [*decoder.decode(packets), *decoder.flush()] == RAMP.tolist()
+    assert decoder.sample_rate == rate
 
 
 @pytest.mark.parametrize(

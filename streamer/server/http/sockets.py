@@ -69,7 +69,7 @@ async def follow(call: LiveCall, listening: Coroutine[Any, Any, bool]) -> None:
         except Exception as error:
             call.abandon(error)
             return
-        call.end(interrupted=not ended)
+        call.end("end" if ended else "broken", interrupted=not ended)
 
     task = asyncio.create_task(listen())
     try:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Literal
 
 from aiohttp import WSMsgType, web
+from msgspec.structs import replace
 
 from streamer.engine.events import Update
 from streamer.errors import StreamerError
@@ -47,8 +48,8 @@ async def stream_call(site: Site, request: web.Request) -> Socket:
     """Stream a call.
 
     Send a `CallStart`, then binary audio, then `{"event": "end"}`; a `Control` may come between. The answers are
-    `ready`, an `update` for every 250 ms of speech, and one `result` or `error`. A call whose socket closes before
-    its end is never accepted.
+    `ready`, an `update` for every 250 ms of speech, and one `result` or `error`. A call whose socket closes or falls
+    idle before its end is never accepted.
     """
     async with open_socket(request) as socket:
         start = parse_request(await first_text(socket), CallStart)
@@ -60,7 +61,7 @@ async def stream_call(site: Site, request: web.Request) -> Socket:
             if unsent.qsize() < _MAX_UNSENT_UPDATES or not isinstance(event, Update):
                 unsent.put_nowait(event)
 
-        call = site.hub.start(start, emit, via="websocket", call_id=start.call_id)
+        call = site.hub.start(replace(start, needs_end=True), emit, via="websocket", call_id=start.call_id)
         telling = asyncio.create_task(_tell(socket, unsent, call.id))
         try:
             await follow(call, _listen(site, socket, call, token))

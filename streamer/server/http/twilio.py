@@ -82,6 +82,8 @@ async def _listen(socket: Socket, call: LiveCall) -> bool:
                 await call.caught_up()
         elif message.event == "stop":
             return True
+        elif message.event == "start":
+            raise StreamerError("The stream began a second time. Each call takes its own socket.", code="bad_request")
     return False
 
 

@@ -9,7 +9,7 @@ from streamer.errors import StreamerError
 from streamer.server.hub import Hub
 from streamer.server.live_call import LiveCall
 from streamer.server.mqtt.results import publish_event
-from streamer.transports.messages import CallResult, Claim, Enroll, Event, Failure, Ready, Start, parse_request
+from streamer.transports.messages import CallResult, Claim, End, Enroll, Event, Failure, Ready, Start, parse_request
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.client import Client
 
@@ -49,7 +49,8 @@ class CallTopics:
             return
         try:
             if action == "end":
-                call.end()
+                broken = bool(payload) and parse_request(payload, End).broken
+                call.end("broken" if broken else "end", interrupted=broken)
             elif action == "claim":
                 call.claim(parse_request(payload, Claim).claim)
             elif action == "enroll":

@@ -2,21 +2,23 @@
 
 import asyncio
 import logging
-from collections import deque
+import unicodedata
 from collections.abc import Callable
 from functools import partial
 
 import msgspec
 
-from streamer.transports.messages import CallResult, Claim, Event, Failure, Ready, Start, check_call_id
+from streamer.engine.events import Update
+from streamer.transports.messages import CallResult, Claim, End, Event, Failure, Ready, Start, check_call_id
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.broker import Broker
 from streamer.transports.mqtt.client import Client
+from streamer.transports.mqtt.history import CallHistory
 
 MAX_RETRIES = 3
-MAX_HELD_BYTES = 4 << 20  # of a call's audio, while no worker has the call
 _ANSWER_SECONDS = 15.0
 _NO_WORKER_SECONDS = 3.0
+_KINDS = ("ready", "score", "enrolled", "result", "error")
 _EVENTS = msgspec.json.Decoder(Event)
 
 log = logging.getLogger(__name__)
@@ -67,7 +69,8 @@ class Gateway:
 class OutgoingCall:
     """`on_event` gets the current id and each event, and last exactly one result or failure.
 
-    A retry has the id `<first id>.retry<N>`, and hears the last `replay_bytes` of audio again.
+    A retry has the id `<first id>.retry<N>`, hears the last `replay_bytes` of audio again, and is told what the call
+    has shown so far.
     """
 
     def __init__(
@@ -78,41 +81,46 @@ class OutgoingCall:
         on_event: Callable[[str, Event], None],
         *,
         replay_bytes: int,
-        with_scores: bool,
     ) -> None:
         check_call_id(call_id)
         self.id = self._first_id = call_id
         self.worker: str | None = None
         self.is_over = False
-        self._gateway, self._client, self._start, self._on_event = gateway, gateway.client, start, on_event
-        self._kinds = ("ready", "enrolled", "result", "error", *(["score"] if with_scores else []))
-        self._replay: deque[bytes] = deque()
-        self._replay_bytes, self._held_bytes, self._retries = replay_bytes, 0, 0
-        self._claim: str | None = None
-        self._ended = self._subscribed = False
+        self.history = CallHistory(replay_bytes, start.earlier)
+        self.claims = [] if start.claim is None else [unicodedata.normalize("NFC", start.claim)]
+        self._gateway, self._client, self._on_event = gateway, gateway.client, on_event
+        # If this process dies, its calls fall idle, and that must not pass for a hang-up.
+        self._start = msgspec.structs.replace(start, needs_end=True)
+        self._end: End | None = None
+        self._retries, self._subscribed = 0, False
         self._timer: asyncio.TimerHandle | None = None
         self._begin(_ANSWER_SECONDS if gateway.workers else _NO_WORKER_SECONDS)
 
     def audio(self, packet: bytes) -> None:
         if self.is_over:
             return
-        self._replay.append(packet)
-        self._held_bytes += len(packet)
-        while self._held_bytes > (MAX_HELD_BYTES if self.worker is None else self._replay_bytes):
-            self._held_bytes -= len(self._replay.popleft())
-        if self.worker is not None:
+        sent = self.worker is not None and self._client.connected
+        self.history.add(packet, sent=sent)
+        if sent:
             self._client.publish(self._audio_topic, packet)
 
+    def keep_alive(self) -> None:
+        """For a call on hold, which the worker would otherwise end as idle."""
+        if self.worker is not None:
+            self._client.publish(self._audio_topic, b"")
+
     def claim(self, name: str) -> None:
-        if self._claim is None:
-            self._claim = name
+        """A second name goes to the worker too, which ends the call with `claim_changed`."""
+        name = unicodedata.normalize("NFC", name)
+        if name not in self.claims and len(self.claims) < 2:
+            self.claims.append(name)
             if self.worker is not None:
                 self._send_claim(name)
 
-    def end(self) -> None:
-        self._ended = True
+    def end(self, *, broken: bool = False) -> None:
+        self._end = End(broken or self.history.lost_unsent_audio)
         if self.worker is not None:
-            self._client.publish(topics.call(self.id, "end"), b"", qos=1)
+            self._client.publish(topics.call(self.id, "end"), msgspec.json.encode(self._end), qos=1)
             self._expect_answer(_ANSWER_SECONDS)
 
     def offer(self) -> None:
@@ -121,6 +129,8 @@ class OutgoingCall:
             self._client.publish(topics.call(self.id, "start"), msgspec.json.encode(self._start), qos=1)
 
     def hear(self, event: Event) -> None:
+        if isinstance(event, Update | CallResult):
+            self.history.note(event)
         if _another_worker_may_help(event) and len(self._gateway.workers) > 1 and self._retries < MAX_RETRIES:
             self.restart("its worker is full or shutting down")
         elif isinstance(event, CallResult | Failure):
@@ -129,7 +139,7 @@ class OutgoingCall:
             self._on_event(self.id, event)
             if isinstance(event, Ready) and self.worker is None:
                 self._catch_up(event.worker)
-            elif self._ended:
+            elif self._end is not None:
                 self._expect_answer(_ANSWER_SECONDS)
 
     def restart(self, cause: str) -> None:
@@ -138,6 +148,7 @@ class OutgoingCall:
             return
         self._leave()
         self._retries += 1
+        self._start = msgspec.structs.replace(self._start, earlier=self.history.begin_retry())
         lost_id, self.id = self.id, f"{self._first_id[:120]}.retry{self._retries}"
         log.warning("The call %s starts again as %s: %s.", lost_id, self.id, cause)
         self._begin(_ANSWER_SECONDS)
@@ -155,12 +166,13 @@ class OutgoingCall:
     def _catch_up(self, worker: str) -> None:
         self.worker = worker
         self._expect_answer(None)
-        if self._claim is not None:
-            self._send_claim(self._claim)
-        for packet in self._replay:
+        for name in self.claims:
+            if name != self._start.claim:
+                self._send_claim(name)
+        for packet in self.history.packets:
             self._client.publish(self._audio_topic, packet)
-        if self._ended:
-            self.end()
+        if self._end is not None:
+            self.end(broken=self._end.broken)
 
     def _send_claim(self, name: str) -> None:
         self._client.publish(topics.call(self.id, "claim"), msgspec.json.encode(Claim(name)), qos=1)
@@ -181,7 +193,7 @@ class OutgoingCall:
     def _finish(self, event: CallResult | Failure) -> None:
         self._leave()
         self.is_over = True
-        self._replay.clear()
+        self.history.packets.clear()
         self._on_event(self.id, event)
 
     def _leave(self) -> None:
@@ -191,7 +203,7 @@ class OutgoingCall:
         self.worker, self._subscribed = None, False
 
     def _filters(self) -> dict[str, int]:
-        return {topics.result(self.id, kind): 1 for kind in self._kinds}
+        return {topics.result(self.id, kind): 1 for kind in _KINDS}
 
 
 def _another_worker_may_help(event: Event) -> bool:

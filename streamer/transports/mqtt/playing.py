@@ -8,7 +8,8 @@ import numpy as np
 from streamer.arrays import Floats
 from streamer.transports.messages import CallResult, Event, Failure, Ready, Start
 from streamer.transports.mqtt.broker import Broker
-from streamer.transports.mqtt.gateway import MAX_HELD_BYTES, Gateway, OutgoingCall
+from streamer.transports.mqtt.gateway import Gateway, OutgoingCall
+from streamer.transports.mqtt.history import MAX_HELD_BYTES
 
 PACKET_SECONDS = 0.1
 
@@ -36,7 +37,7 @@ async def play(
     async with asyncio.TaskGroup() as tasks:
         connection = tasks.create_task(gateway.client.run(patient=False))
         await gateway.connected.wait()
-        call = OutgoingCall(gateway, call_id, start, hear, replay_bytes=MAX_HELD_BYTES, with_scores=True)
+        call = OutgoingCall(gateway, call_id, start, hear, replay_bytes=MAX_HELD_BYTES)
         await ready.wait()
         packets, due = _packets(chunks, round(start.sample_rate * PACKET_SECONDS)), loop.time()
         # A pipe can keep its reader waiting, and the connection must be tended meanwhile.

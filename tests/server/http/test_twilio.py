@@ -72,7 +72,8 @@ def test_a_stream_takes_a_late_claim_and_is_not_accepted_without_its_stop(api):
         stream.talk(inbound="bob")
         api.call_when(stream.sid, lambda state: state["seconds"] > 9)
         assert api.post(f"/calls/{stream.sid}/claim", {"claim": "bob"}).json["verdict"] == "accept"
-    assert api.ended(stream.sid)["reason"] == "interrupted"
+    state = api.ended(stream.sid)
+    assert (state["reason"], state["ended_by"]) == ("interrupted", "broken")
 
 
 @pytest.mark.parametrize(
@@ -92,11 +93,32 @@ def test_the_application_can_read_why_a_stream_failed(api, parameters, tracks, c
         assert api.ended(Stream(socket, parameters, tracks).sid)["code"] == code
 
 
-def test_damaged_media_fails_the_call(api):
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"event": "media", "media": {"track": "inbound", "payload": "not base64!"}},
+        {"event": "media", "media": {"track": "caller", "payload": "////"}},
+        {"event": "media"},
+        {"event": "start"},
+    ],
+)
+def test_audio_that_would_go_unheard_fails_the_call(api, message):
     with dial(api) as socket:
         stream = Stream(socket, {"claim": "alice"})
-        stream.send("media", track="inbound", payload="not base64!")
+        socket.send(json.dumps(message))
         assert api.ended(stream.sid)["code"] == "bad_request"
+
+
+def test_a_socket_that_stalls_is_not_accepted(rig):
+    api = Api(rig, "", "--idle-seconds", 2)
+    with dial(api) as twilio, api.socket("/calls") as plain:
+        stream = Stream(twilio, {"claim": "alice"})
+        stream.talk(inbound="alice")
+        plain.send(json.dumps({"token": GATEWAY_TOKEN, "encoding": "s16le", "claim": "alice", "call_id": "plain"}))
+        plain.send(pcm("alice").tobytes())
+        plain.recv(PATIENCE)
+        for state in map(api.ended, (stream.sid, "plain")):
+            assert (state["verdict"], state["reason"], state["ended_by"]) == ("undecided", "interrupted", "idle")
 
 
 def test_a_handshake_needs_twilios_signature(api):

@@ -5,7 +5,7 @@ import { $, put, putFacts, seconds } from "./dom.js";
 import { reason, score, subject, verdictBadge } from "./verdicts.js";
 
 const ROUTES = { transform: "Transform", cms: "CMS" };
-const ENDINGS = { end: "Ended", idle: "Ended in silence", limit: "Ended at the time limit", shutdown: "Ended by a shutdown" };
+const ENDINGS = { end: "Ended", broken: "Broke off", idle: "Ended in silence", limit: "Ended at the time limit", shutdown: "Ended by a shutdown" };
 const dialog = $("call");
 let stop;
 
