@@ -54,13 +54,12 @@ class Inlet:
 
     def push(self, samples: Floats, *, last: bool = False) -> None:
         if self._resampler is not None:
+            # After a long chunk the resampler may hold more back than after short ones, and updates would differ.
+            while len(samples) > (piece := int(self.sample_rate) // 10):
+                self._append(self._resampler.resample_chunk(samples[:piece]))
+                samples = samples[piece:]
             samples = self._resampler.resample_chunk(samples, last)
-        if len(samples):
-            if not self._chunks:
-                # The first windows reach back before the start. Zeros there would turn a DC offset into a click.
-                self._chunks.append(np.full(LEAD, samples[0]))
-            self._chunks.append(samples)
-            self.waiting += len(samples)
+        self._append(samples)
 
     def close(self) -> None:
         """Let out what the resampler holds back."""
@@ -79,3 +78,11 @@ class Inlet:
             filled += len(chunk)
         self._chunks.appendleft(out[wanted - LEAD : wanted].copy())
         self.waiting -= wanted - LEAD
+
+    def _append(self, samples: Floats) -> None:
+        if len(samples):
+            if not self._chunks:
+                # The first windows reach back before the start. Zeros there would turn a DC offset into a click.
+                self._chunks.append(np.full(LEAD, samples[0]))
+            self._chunks.append(samples)
+            self.waiting += len(samples)

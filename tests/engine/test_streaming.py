@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import streamer
@@ -23,6 +23,7 @@ def assert_same(updates, expected):
 
 
 @given(cuts=st.lists(st.integers(0, 6 * RATE), max_size=60), rate=st.sampled_from([8000, 16000, 44100]))
+@example(cuts=[2995], rate=44100)
 def test_updates_do_not_depend_on_chunking(engine, voiceprints, cuts, rate):
     samples = clip("alice", "call", rate)[: 6 * rate]
     whole, result = played(engine.identify(voiceprints, rate), samples)
