@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from streamer.audio.features import RATE
+from streamer.audio.gate import Gate
 from streamer.cli.output import progress_bar
 from streamer.datasets.manifests import read_entry, read_manifest
 from streamer.engine.bundle import Bundle
@@ -19,6 +20,7 @@ from streamer.engine.system import System
 from streamer.training.bundle import built_in_systems, train
 from streamer.training.corpus import Recording
 from streamer.training.detector.fit import train_detector
+from streamer.training.rate_check import train_rate_check
 from streamer.transports.files import read_audio
 
 NETWORK_STEPS = 28_000
@@ -49,12 +51,17 @@ def main() -> None:
     parser.add_argument("campplus", type=Path, help="only to calibrate for it: nothing is learned from its outputs")
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--detector", action="store_true", help="first train the speech detector of models/bundle anew")
+    parser.add_argument("--rate-check", action="store_true", help="first train its sample rate check anew")
     args = parser.parse_args()
     everyone = recordings(args.corpus / "train.tsv")
     noises = [read_audio(path, sample_rate=RATE)[0] for path in sorted((args.corpus / "noise").glob("*.opus"))]
     if args.detector:
         shipped = Bundle.open(None)
         shipped["detector.onnx"] = train_detector(everyone, noises)
+        shipped.save(Path(__file__).parent / "bundle")
+    if args.rate_check:
+        shipped, fitted_on = Bundle.open(None), [recording for recording in everyone if not is_held_out(recording)]
+        shipped.put("rate-check", train_rate_check(fitted_on, noises, Gate(shipped["detector.onnx"])))
         shipped.save(Path(__file__).parent / "bundle")
     with progress_bar() as progress:
         train(

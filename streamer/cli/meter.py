@@ -12,7 +12,7 @@ _CELLS = 21
 _MARGIN = 4  # Cells beyond each boundary.
 _COLORS = {"accept": 32, "reject": 31, "undecided": 33}
 _REASONS = {
-    "no_speech": "no speech was heard, so check the audio and its channel",
+    "no_speech": "no speech was heard, so check the audio, its channel and its sample rate",
     "too_short": "there was too little speech to decide, so let the caller say more",
     "inconclusive": "the voice is neither near enough to accept nor far enough to reject, so check another way",
     "speaker_changed": "the voice or the line changed during the call, so verify again",
@@ -66,6 +66,8 @@ def describe(result: "Result", claim: str | None) -> str:
         finding = f"this is not {claim}" if claim else "no one matches this voice"
     elif result.reason == "watchlisted":
         finding = f"the voice matches {result.watchlist_match}, who is on the watch list"
+    elif result.reason == "wrong_sample_rate" and result.advice:
+        finding = result.advice[0].lower() + result.advice[1:].removesuffix(".")
     else:
         finding = _REASONS.get(result.reason or "", str(result.reason))
     verdict: str = result.verdict

@@ -16,6 +16,7 @@ Reason = Literal[
     "speaker_changed",
     "watchlisted",
     "interrupted",
+    "wrong_sample_rate",
 ]
 
 SECONDS_TO_ACCEPT = 1.25
@@ -33,6 +34,7 @@ class Evidence(NamedTuple):
     lead: float
     """Of the best speaker over the second best."""
     watched_llr: float
+    wrong_sample_rate: bool = False
 
 
 class Decision:
@@ -79,7 +81,12 @@ class Decision:
     def weigh(self, evidence: Evidence, *, final: bool) -> None:
         if self._barred:
             return
-        if self.verdict == "accept":
+        if evidence.wrong_sample_rate:
+            # The ratio means nothing then. Only an accept is barred for good: more speech can clear a false alarm.
+            if self.verdict == "accept":
+                self.bar("wrong_sample_rate")
+            self.reason = "wrong_sample_rate"
+        elif self.verdict == "accept":
             self._peak = max(self._peak, evidence.llr)
             fallen = evidence.llr < _KEPT_SHARE * self._peak - _KEPT_SLACK
             if self.change.raised or fallen or (evidence.best != self.speaker and evidence.lead >= _LEAD_TO_NAME):

@@ -28,6 +28,7 @@ class Call:
         self.model, self._stepper = model, stepper
         self.false_accept_rate = rate
         self.ear = model.gate.ear(sample_rate)
+        self.rate_votes = model.rate_check.start(sample_rate)
         self.voice = model.analyzer.voice()
         self.block = np.zeros((BLOCK, model.analyzer.width), np.float32)
         self.held = 0

@@ -59,6 +59,7 @@ class Enrollment:
             ear = self._model.gate.ear(sample_rate)
             self._flush()
             self._ear = ear
+            self._quality.rate_votes.append(self._model.rate_check.start(sample_rate))
         self._quality.add_samples(samples, sample_rate)
         self._ear.inlet.push(samples)
         self._listen(self._ear, fewest_groups=4)
@@ -98,6 +99,7 @@ class Enrollment:
     def _listen(self, ear: Ear, fewest_groups: int) -> None:
         for heard in self._model.gate.drain(ear, fewest_groups):
             self._quality.add_frames(heard.levels_db, heard.sureness)
+            self._model.rate_check.hear(self._quality.rate_votes[-1], heard.spectra)
             if heard.samples.size:
                 self._pieces.append(heard.samples.ravel())
                 self._length += heard.samples.size

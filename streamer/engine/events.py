@@ -28,8 +28,10 @@ class Update(_State, frozen=True, gc=False, tag="update"):
     """The state of a call after another 250 ms of speech. `scores` holds the best ten."""
 
 
-class Result(_State, frozen=True, gc=False, tag="result"):
+class Result(_State, frozen=True, gc=False, kw_only=True, tag="result"):
     """The last state of a call, with a score for every speaker, the rate it was held to and the model that judged."""
 
     false_accept_rate: float
     model: str
+    advice: str | None = None
+    """What is wrong with the audio, and what to do about it."""

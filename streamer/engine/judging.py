@@ -61,7 +61,7 @@ class Judge:
                 if not math.isfinite(llr):
                     raise ModelError("The model gave a score that is not a number. Its bundle is damaged.")
                 lead = llr - next(ranking, ("", -math.inf))[1]
-                decision.weigh(Evidence(seconds, best, llr, lead, watched_llr), final=final)
+                decision.weigh(Evidence(seconds, best, llr, lead, watched_llr, call.rate_votes.wrong), final=final)
             else:
                 decision.await_claim()
             updates.append(
@@ -91,6 +91,7 @@ class Judge:
             "reason": decision.reason,
             "speaker": decision.speaker,
             "seconds": seconds,
+            "advice": call.rate_votes.advice,
         }
         fields: dict[str, Any] = msgspec.structs.asdict(last) | final
         return Result(**fields, false_accept_rate=call.false_accept_rate, model=self._model.fingerprint)

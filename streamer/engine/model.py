@@ -9,6 +9,7 @@ from streamer.arrays import Floats
 from streamer.audio.cepstra import cepstra
 from streamer.audio.features import BANDS
 from streamer.audio.gate import Gate
+from streamer.audio.rate_check import RateCheck
 from streamer.channel.selector import favoring_microphone
 from streamer.decision import fusion
 from streamer.decision.calibration import Calibration
@@ -35,6 +36,10 @@ class Model:
     def __init__(self, bundle: Bundle, system: System) -> None:
         self.bundle, self.system = bundle, system
         self.gate = Gate(bundle["detector.onnx"])
+        # Bundles of the first release lack this part.
+        self.rate_check = (bundle if "rate-check.safetensors" in bundle else Bundle.open(None)).load(
+            "rate-check", RateCheck
+        )
         mixtures = bundle.load("mixtures", Mixtures)
         external = None if system.external is None else ExternalModel(system.external)
         network = None if system.embedder is None else Network(bundle["network.onnx"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer.arrays import Floats
 from streamer.audio.cepstra import FEATURES
-from streamer.audio.features import BLOCK, FRAMES_PER_SECOND, RATE
+from streamer.audio.features import BANDS, BLOCK, FRAMES_PER_SECOND, RATE
 from streamer.audio.gate import GROUPS_AT_ONCE
 from streamer.audio.inlet import GROUP_SAMPLES
 from streamer.engine.call import Call
@@ -81,7 +81,9 @@ class Stepper:
         for call, end in zip(calls, ends, strict=True):
             call.last_frame = end
         analyzer, voices = self._model.analyzer, [call.voice for call in calls]
-        sums, features = analyzer.advance(voices, np.array(blocks), np.full(len(calls), BLOCK), final=False)
+        stacked = np.array(blocks)
+        self._model.rate_check.advance([call.rate_votes for call in calls], stacked[..., :BANDS])
+        sums, features = analyzer.advance(voices, stacked, np.full(len(calls), BLOCK), final=False)
         return zip(calls, self._judge.updates(calls, analyzer.read(voices, sums), features, final=False), strict=True)
 
 

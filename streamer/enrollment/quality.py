@@ -4,6 +4,7 @@ import numpy as np
 
 from streamer.arrays import Floats
 from streamer.audio.features import FRAMES_PER_SECOND
+from streamer.audio.rate_check import RateVotes
 from streamer.errors import EnrollmentError
 
 LEAST_SECONDS = 2.2
@@ -26,6 +27,8 @@ class Quality:
         self._seconds_at_peak = 0.0
         self._sureness = 0.0
         self.speech_seconds = 0.0
+        self.rate_votes: list[RateVotes] = []
+        """For each stretch that came at one stated rate."""
 
     def add_samples(self, samples: Floats, sample_rate: int) -> None:
         """Before resampling, which would round a clipped wave off."""
@@ -56,6 +59,9 @@ class Quality:
         """What is wrong with the sound itself, once there is enough of it to tell."""
         if self.speech_seconds < 1:
             return None
+        for votes in self.rate_votes:
+            if advice := votes.advice:
+                return EnrollmentError(advice, code="wrong_sample_rate")
         if (share := self._seconds_at_peak / self.speech_seconds) > _MOST_CLIPPED:
             return EnrollmentError(
                 f"The audio is clipped: {min(share, 1):.0%} of the speech is at its peak. "
@@ -78,8 +84,7 @@ class Quality:
             drowned = audible > 2 * LEAST_SECONDS and self.speech_seconds < audible / 3
             raise EnrollmentError(
                 f"The audio holds {int(10 * self.speech_seconds) / 10} s of speech "
-                f"and enrollment needs {LEAST_SECONDS} s. "
-                + ("The rest is noise, tones or music. Record speech somewhere quiet." if drowned else _LONGER),
+                f"and enrollment needs {LEAST_SECONDS} s. " + (self._not_speech() if drowned else _LONGER),
                 code="too_short",
             )
         if self._sureness < _LEAST_SURENESS * self.speech_seconds:
@@ -87,6 +92,14 @@ class Quality:
                 "The audio sounds more like music or noise than speech. Record plain speech somewhere quiet.",
                 code="too_noisy",
             )
+
+    def _not_speech(self) -> str:
+        """The gate turns much speech at a wrong rate away before the rate check can hear it."""
+        rates = " and ".join(dict.fromkeys(f"{votes.sample_rate:.0f}" for votes in self.rate_votes))
+        return (
+            f"The rest is noise, tones or music, or its sample rate is not the stated {rates} Hz. "
+            "Record speech somewhere quiet, and check the rate."
+        )
 
 
 _LONGER = "Record a longer sample, or give several files."

@@ -49,7 +49,7 @@ def train(
     systems: Sequence[System] = (),
     progress: Progress = silently,
 ) -> None:
-    """The speech detector is the shipped one, and so is the network unless `network_steps` asks for a new one.
+    """The speech detector and the rate check are the shipped ones, and so is the network without `network_steps`.
 
     The bundle gives verdicts for those `systems`, by default for all that need no other model.
     """
@@ -61,6 +61,7 @@ def train(
         raise StreamerError(f"{min(both)!r} is among both the training and the calibration speakers. Keep them apart.")
     shipped, bundle = Bundle.open(None), Bundle()
     bundle["detector.onnx"] = shipped["detector.onnx"]
+    bundle["rate-check.safetensors"] = shipped["rate-check.safetensors"]
     if network_steps:
         from streamer.training.network.export import export_head, export_trunk
         from streamer.training.network.fit import train_network

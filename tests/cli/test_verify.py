@@ -114,3 +114,10 @@ def test_a_speaker_who_is_deleted_during_the_call_is_not_accepted(cli, household
 
     monkeypatch.setattr(listening, "watch", watch_then_delete)
     cli(*command, clip_path("alice", "call")).assert_error("deleted or replaced")
+
+
+def test_a_header_with_the_wrong_rate_is_named(cli, tmp_path):
+    (tmp_path / "fast.wav").write_bytes(wav_bytes(clip("bob", "call", 8000), 16000))
+    outcome = cli("verify", "bob", tmp_path / "fast.wav")
+    assert (outcome.status, "16000 Hz: it is probably 8000 Hz" in outcome.out) == (3, True)
+    cli("enroll", "dave", tmp_path / "fast.wav").assert_error("16000 Hz: it is probably 8000 Hz")

@@ -199,3 +199,10 @@ def test_calls_are_audited_logged_and_counted(shared, peer):
     status, health = fetch(shared.metrics, "/healthz")
     assert (status, json.loads(health)["checks"]) == (200, {"store": True, "broker": True})
     assert fetch(shared.metrics, "/")[0] == 404
+
+
+def test_a_forgotten_sample_rate_is_named(peer):
+    wideband = pcm("alice", sample_rate=16000)
+    result, refusal = peer.call(wideband, claim="alice"), peer.call(wideband, enroll="slow")
+    assert (result["verdict"], result["reason"], refusal["code"]) == ("undecided", *["wrong_sample_rate"] * 2)
+    assert "8000 Hz: it is probably 16000 Hz" in result["advice"] == refusal["message"]

@@ -47,6 +47,7 @@ class CallState(msgspec.Struct, frozen=True, kw_only=True):
     watchlist_match: str | None = None
     false_accept_rate: float | msgspec.UnsetType = msgspec.UNSET
     model: str | msgspec.UnsetType = msgspec.UNSET
+    advice: str | msgspec.UnsetType | None = msgspec.UNSET
     ended_by: EndedBy | msgspec.UnsetType = msgspec.UNSET
     code: str | msgspec.UnsetType = msgspec.UNSET
     message: str | msgspec.UnsetType = msgspec.UNSET

@@ -18,7 +18,16 @@ STATUSES = {
     409: ("already_enrolled", "changed_meanwhile", "watchlist", "claim_changed", "call_finished"),
     413: ("too_large", "too_long"),
     415: ("form_upload",),
-    422: ("bad_audio", "two_voices", "too_short", "too_noisy", "clipped", "several_voices", "different_voice"),
+    422: (
+        "bad_audio",
+        "two_voices",
+        "too_short",
+        "too_noisy",
+        "clipped",
+        "several_voices",
+        "different_voice",
+        "wrong_sample_rate",
+    ),
     429: ("locked",),
     503: ("overloaded", "shutting_down", "store_unavailable"),
 }

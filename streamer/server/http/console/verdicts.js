@@ -11,6 +11,7 @@ const REASONS = {
   speaker_changed: "The voice changed",
   watchlisted: "On the watch list",
   interrupted: "The call was cut off",
+  wrong_sample_rate: "The sample rate is wrong",
 };
 
 export function verdictBadge(call) {
@@ -22,6 +23,7 @@ export function verdictBadge(call) {
 export function reason(call) {
   if (call.event === "error") return prose(call.message);
   if (call.watchlist_match) return `On the watch list as ${call.watchlist_match}`;
+  if (call.advice) return prose(call.advice);
   return call.speaker ? `Recognized as ${call.speaker}` : (REASONS[call.reason] ?? call.reason);
 }
 
