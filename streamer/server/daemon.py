@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from streamer import Engine
-from streamer.server.hub import Hub
+from streamer.server.calls.hub import Hub
 from streamer.server.monitor import serve_monitor
 from streamer.server.settings import Settings
 from streamer.store import open_store

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import msgspec
 
-from streamer.server.hub import Hub
+from streamer.server.calls.hub import Hub
 from streamer.server.metrics import CONTENT_TYPE
 from streamer.transports.addresses import Address, listening_on
 

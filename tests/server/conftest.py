@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamer.server.hub import Hub
+from streamer.server.calls.hub import Hub
 from streamer.server.settings import HttpSettings, Settings
 from streamer.store import Draft, open_store
 from streamer.store.roster import Roster

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from streamer import StreamerError
-from streamer.server import erasures
+from streamer.server.calls import erasures
 from streamer.store import MAX_ATTEMPTS, Draft, StoreError
 from streamer.transports.messages import Failure, Start
 from tests.server.rig import pcm
@@ -62,7 +62,7 @@ def test_identification_never_accepts_a_locked_name(with_hub, start):
         assert ((await call.outcome).code, accepts(events)) == ("locked", [])
         with pytest.raises(StreamerError, match="Too many claims on alice"):
             await hub.judge(start, [pcm("alice")], via="test", everyone=True)
-        await hub.ledger.flush(5)
+        await hub.audit_writer.flush(5)
         assert [(e.action, e.details["error"]) for e in store.audit.entries("alice", limit=2)] == [
             ("identify", "locked")
         ] * 2

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from streamer import AudioError, StreamerError
-from streamer.server.records import RECENT_CALLS, TRACE_POINTS, Trace
+from streamer.server.calls.records import RECENT_CALLS, TRACE_POINTS, ScoreHistory
 from streamer.transports.messages import Start
 from tests.server.rig import pcm
 
@@ -58,7 +58,7 @@ def test_an_engine_that_cannot_keep_up_refuses_new_calls_and_finishes_open_ones(
         monkeypatch.setattr(engine, "feed_many", slowly)
         call = hub.start(ALICE, lambda event: None, via="test")
         call.audio(pcm("alice").tobytes())
-        while hub.stepper.load.now < 1:
+        while hub.batcher.load.now < 1:
             call.audio(bytes(160))
             await asyncio.sleep(0.01)
         with pytest.raises(StreamerError) as refusal:
@@ -81,9 +81,23 @@ def test_only_the_latest_calls_are_remembered(with_hub):
 
 
 def test_a_long_trace_is_thinned_evenly(engine, voiceprints):
-    update, trace = engine.verify(voiceprints["alice"], sample_rate=8000).feed(pcm("alice"))[0], Trace()
+    update, trace = engine.verify(voiceprints["alice"], sample_rate=8000).feed(pcm("alice"))[0], ScoreHistory()
     for second in range(1000):
         trace.add(msgspec.structs.replace(update, seconds=second))
     assert len(trace.points()) <= TRACE_POINTS
     assert [point.seconds for point in trace.points()] == list(range(0, 1000, 8))
     assert trace.points()[0].route == update.route
+
+
+def test_a_short_recording_does_not_wait_for_a_long_one(with_hub):
+    async def scenario(hub):
+        def until_the_other_has_its_result():
+            while not short.done():
+                yield pcm("alice")[:80]
+
+        long = asyncio.create_task(hub.judge(ALICE, until_the_other_has_its_result(), via="upload"))
+        short = asyncio.create_task(hub.judge(ALICE, [pcm("alice")], via="upload"))
+        assert (await short)[1].verdict == "accept"
+        assert (await long)[1].ended_by == "end"
+
+    with_hub(scenario)

@@ -9,10 +9,10 @@ from msgspec import Meta
 from streamer.decision.rule import Reason, Verdict
 from streamer.engine.events import Route
 from streamer.errors import StreamerError
+from streamer.server.calls.records import RECENT_CALLS, CallRecord, Point, Records
 from streamer.server.http.access import Role
 from streamer.server.http.routes import Offset, Query, Routes
 from streamer.server.http.site import Site
-from streamer.server.records import RECENT_CALLS, CallRecord, Point, Records
 from streamer.store import checked_name
 from streamer.store.errors import timestamp
 from streamer.store.names import folded
@@ -111,7 +111,7 @@ async def claim_call(site: Site, id: str, body: Claim) -> CallState:
     name or a second claim is refused and leaves the call as it was; a locked name ends it.
     """
     record, name = _record(site, id), checked_name(body.claim)
-    await site.hub.in_store_thread(site.store.speakers.get, name)
+    await site.hub.threads.store(site.store.speakers.get, name)
     if (call := site.hub.calls.get(id)) is None:
         raise StreamerError(f"The call {id} has ended.", code="call_finished")
     if record.claim not in (None, name) or record.group is not None:

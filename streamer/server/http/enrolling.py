@@ -1,6 +1,7 @@
 """Enrolling from an uploaded file, or from a WebSocket that is told its progress."""
 
 import asyncio
+from collections.abc import Iterator
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -69,12 +70,13 @@ async def enroll(site: Site, name: str, query: EnrollQuery, audio: bytes) -> Enr
         site, name, mode=query.mode, groups=query.group, watchlists=query.watchlist, consent=query.consent
     )
 
-    def hear() -> None:
+    def hear() -> Iterator[None]:
         with query.open(site, audio) as stream:
             for chunk in stream.chunks:
                 pending.enrollment.feed(chunk, sample_rate=stream.sample_rate)
+                yield
 
-    await site.hub.in_work_thread(hear)
+    await site.hub.threads.work_in_turns(hear())
     return await _commit(site, pending, compare=query.lookalikes)
 
 
@@ -104,8 +106,8 @@ async def stream_enrollment(site: Site, request: web.Request) -> Socket:
             return Progress(enrollment.progress, enrollment.speech_seconds, enrollment.advice)
 
         while (packet := await _next_packet(socket, site.hub.settings.calls.idle_seconds)) is not None:
-            await send(socket, msgspec.json.encode(await site.hub.in_work_thread(hear, packet)))
-        await site.hub.in_work_thread(hear, None)
+            await send(socket, msgspec.json.encode(await site.hub.threads.work(hear, packet)))
+        await site.hub.threads.work(hear, None)
         await send(socket, msgspec.json.encode(await _commit(site, pending, compare=True)))
     return socket
 
@@ -127,11 +129,11 @@ async def _next_packet(socket: Socket, seconds: float) -> bytes | None:
 async def _begin(site: Site, name: str, **options: Any) -> PendingEnrollment:
     if site.hub.draining.is_set():
         raise StreamerError("The worker is shutting down. Enroll again.", code="shutting_down")
-    return await site.hub.in_store_thread(partial(PendingEnrollment, site.hub.roster, name, **options))
+    return await site.hub.threads.store(partial(PendingEnrollment, site.hub.roster, name, **options))
 
 
 async def _commit(site: Site, pending: PendingEnrollment, *, compare: bool) -> Enrolled:
-    speaker = await site.hub.in_work_thread(partial(pending.commit, actor=site.actor))
+    speaker = await site.hub.threads.work(partial(pending.commit, actor=site.actor))
     await site.hub.erasures.catch_up()
 
     def lookalikes() -> list[str] | None:
@@ -141,5 +143,5 @@ async def _commit(site: Site, pending: PendingEnrollment, *, compare: bool) -> E
         except StreamerError:
             return None  # the speaker is stored, and the answer must say so
 
-    found = await site.hub.in_work_thread(lookalikes) if compare else None
+    found = await site.hub.threads.work(lookalikes) if compare else None
     return Enrolled(**msgspec.structs.asdict(speaker), lookalikes=found)

@@ -65,7 +65,7 @@ async def _judge(
 ) -> Judgment:
     with ExitStack() as stack:
         # Opened before the claim is made, so that a file that is not audio costs no attempt.
-        stream = await site.hub.in_work_thread(stack.enter_context, query.open(site, audio))
+        stream = await site.hub.threads.work(stack.enter_context, query.open(site, audio))
         request = Start(
             encoding="s16le",
             sample_rate=stream.sample_rate,

@@ -12,6 +12,7 @@ from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
 from streamer.errors import StreamerError
+from streamer.server.calls.hub import Hub
 from streamer.server.http import calls, enrolling, recordings, speakers
 from streamer.server.http.access import Access, Role
 from streamer.server.http.errors import error_response, json_response, no_route
@@ -22,7 +23,6 @@ from streamer.server.http.sockets import FAREWELL_SECONDS
 from streamer.server.http.streaming import stream_call
 from streamer.server.http.twilio import stream_twilio
 from streamer.server.http.uploads import Uploads
-from streamer.server.hub import Hub
 from streamer.server.metrics import CONTENT_TYPE
 from streamer.server.settings import Settings
 from streamer.transports.addresses import Address, listening_on

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from streamer.server.calls.hub import Hub
 from streamer.server.http.access import Access
 from streamer.server.http.uploads import Uploads
-from streamer.server.hub import Hub
 from streamer.server.settings import HttpSettings
 from streamer.store import Store
 
@@ -20,7 +20,7 @@ class Site:
 
     @property
     def store(self) -> Store:
-        """It blocks, so call it through `hub.in_store_thread`."""
+        """It blocks, so call it through `hub.threads.store`."""
         return self.hub.roster.store
 
     @property

@@ -9,8 +9,8 @@ import msgspec
 from aiohttp import WSCloseCode, WSMsgType, web
 
 from streamer.errors import StreamerError
+from streamer.server.calls.live_call import LiveCall
 from streamer.server.http.errors import as_failure
-from streamer.server.live_call import LiveCall
 
 MAX_MESSAGE_BYTES = 1 << 20
 FAREWELL_SECONDS = 3.0

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from streamer.engine.events import Update
 from streamer.errors import StreamerError
+from streamer.server.calls.live_call import LiveCall
 from streamer.server.http.access import Role, bearer
 from streamer.server.http.site import Site
 from streamer.server.http.sockets import (
@@ -20,7 +21,6 @@ from streamer.server.http.sockets import (
     open_socket,
     send,
 )
-from streamer.server.live_call import LiveCall
 from streamer.transports.messages import CallResult, Event, Failure, Request, Start, Text, encode_event, parse_request
 
 # A client that does not read misses later updates, but never the result.

@@ -5,9 +5,9 @@ import logging
 from aiohttp import WSMsgType, web
 
 from streamer.errors import StreamerError
+from streamer.server.calls.live_call import LiveCall
 from streamer.server.http.site import Site
 from streamer.server.http.sockets import MAX_BACKLOG_BYTES, MAX_MESSAGE_BYTES, Socket, first_text, follow, open_socket
-from streamer.server.live_call import LiveCall
 from streamer.transports.messages import check_call_id, parse_request
 from streamer.transports.twilio import Message, Stream, is_signed
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from streamer.errors import StreamerError
-from streamer.server.hub import Hub
-from streamer.server.live_call import LiveCall
+from streamer.server.calls.hub import Hub
+from streamer.server.calls.live_call import LiveCall
 from streamer.server.mqtt.results import publish_event
 from streamer.transports.messages import CallResult, Claim, End, Enroll, Event, Failure, Ready, Start, parse_request
 from streamer.transports.mqtt import topics

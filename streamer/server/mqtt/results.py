@@ -1,7 +1,7 @@
 """Publishing a call's events."""
 
 from streamer.engine.events import Update
-from streamer.server.case import RepeatedCallError
+from streamer.server.calls.audit import RepeatedCallError
 from streamer.transports.messages import CallResult, Event, Failure, Ready, Stored, encode_event
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.client import Client

@@ -5,8 +5,8 @@ import secrets
 from typing import NamedTuple
 
 from streamer.errors import StreamerError
-from streamer.server.hub import Hub
-from streamer.server.live_call import LiveCall
+from streamer.server.calls.hub import Hub
+from streamer.server.calls.live_call import LiveCall
 from streamer.server.mqtt.results import publish_event
 from streamer.server.settings import HermesSettings
 from streamer.transports import hermes

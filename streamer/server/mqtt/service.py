@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from streamer.server.hub import Hub
+from streamer.server.calls.hub import Hub
 from streamer.server.mqtt.calls import CallTopics
 from streamer.server.mqtt.satellites import Satellites
 from streamer.server.mqtt.site_topics import SiteTopics

@@ -4,8 +4,8 @@ from collections import OrderedDict
 from functools import partial
 
 from streamer.errors import StreamerError
-from streamer.server.hub import Hub
-from streamer.server.live_call import LiveCall
+from streamer.server.calls.hub import Hub
+from streamer.server.calls.live_call import LiveCall
 from streamer.server.mqtt.results import publish_event
 from streamer.server.settings import TopicSettings
 from streamer.transports.messages import CallResult, Event, Failure, Start
@@ -49,6 +49,7 @@ class SiteTopics:
             claim=fields.get("claim"),
             group=fields.get("group", settings.group),
             watchlist=settings.watchlist,
+            needs_end=self._end is not None,
         )
         try:
             call = self._hub.start(request, partial(self._on_event, call_id), via="topic", call_id=call_id)

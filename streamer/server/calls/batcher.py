@@ -9,8 +9,9 @@ from typing import Any
 from streamer import Engine
 from streamer.arrays import Samples
 from streamer.errors import StreamerError
-from streamer.server.load import Load
-from streamer.server.track import Errand, Track
+from streamer.server.calls.inbox import Job
+from streamer.server.calls.load import Load
+from streamer.server.calls.stream import EngineStream
 
 # Longer makes larger batches, which cost less for each call; a packet waits this long at most.
 STEP_SECONDS = 0.05
@@ -23,24 +24,24 @@ _GATHER_SECONDS = 0.01
 _TURN_SECONDS = 0.001
 
 
-class Stepper:
+class Batcher:
     def __init__(self, engine: Engine, on_step: Callable[[float], None]) -> None:
         self._engine, self._on_step = engine, on_step
         self._thread = ThreadPoolExecutor(1, "engine")
-        self._due: dict[Track, Callable[[], None]] = {}
+        self._due: dict[EngineStream, Callable[[], None]] = {}
         self._wake = asyncio.Event()
         self._engine_cpu = 0.0
         self.load = Load()
         self.backlog = 0  # bytes that wait, over all calls
 
-    def schedule(self, track: Track, after_step: Callable[[], None]) -> None:
-        if track not in self._due:
-            self._due[track] = after_step
+    def schedule(self, stream: EngineStream, after_step: Callable[[], None], added_bytes: int = 0) -> None:
+        self.backlog += added_bytes
+        if stream not in self._due:
+            self._due[stream] = after_step
             self._wake.set()
 
-    def drop(self, track: Track) -> None:
-        self._due.pop(track, None)
-        track.inbox.clear()
+    def drop(self, stream: EngineStream) -> None:
+        self._due.pop(stream, None)
 
     async def run(self) -> None:
         period, behind = STEP_SECONDS, 1
@@ -53,16 +54,16 @@ class Stepper:
                 # time is spare, so that they never slow the others.
                 spare = _CATCH_UP_SECONDS * max(0.0, 1 - self.load.now / _CATCH_UP_LOAD) / max(1, behind)
                 await self._advance(due, max(2.5 * period, spare))
-                behind = sum(track.backlog > _BEHIND_BYTES for track in self._due)
-                self.backlog = sum(track.backlog for track in self._due)
+                behind = sum(stream.inbox.backlog > _BEHIND_BYTES for stream in self._due)
+                self.backlog = sum(stream.inbox.backlog for stream in self._due)
                 worked = time.monotonic() - started
                 self.load.note_step(worked, self._engine_cpu + time.thread_time())
                 self._on_step(worked)
                 period = min(max(STEP_SECONDS, worked), 1.0)
                 await _rest(started + STEP_SECONDS, busy=len(due) >= _BUSY_CALLS)
 
-    async def _advance(self, due: dict[Track, Callable[[], None]], seconds: float) -> None:
-        step = self._thread.submit(self._step, [track for track in due if not track.holds], seconds)
+    async def _advance(self, due: dict[EngineStream, Callable[[], None]], seconds: float) -> None:
+        step = self._thread.submit(self._step, [stream for stream in due if not stream.inbox.pauses], seconds)
         # The threads share one interpreter lock, which numpy lets go hundreds of times in a step. A loop that woke for
         # each packet would take it every time, at the price of two context switches. So it sits out a usual step, and
         # comes back only now and then during a long one.
@@ -70,34 +71,34 @@ class Stepper:
             await asyncio.sleep(_TURN_SECONDS)
         for after_step in due.values():
             after_step()
-        for errand, value in step.result():
-            errand.done.set_result(value)
+        for job, value in step.result():
+            job.done.set_result(value)
 
-    def _step(self, tracks: list[Track], seconds: float) -> list[tuple[Errand, Any]]:
-        """A fault is left in the `error` of the track that caused it."""
+    def _step(self, streams: list[EngineStream], seconds: float) -> list[tuple[Job, Any]]:
+        """A fault is left in the `error` of the stream that caused it."""
         chunks = []
-        for track in tracks:
+        for stream in streams:
             try:
-                if len(chunk := track.take(seconds)):
-                    chunks.append((track, chunk))
+                if len(chunk := stream.take(seconds)):
+                    chunks.append((stream, chunk))
             except Exception as error:
-                track.error = error
+                stream.fail(error)
         self._feed(chunks)
         outcomes = []
-        for track in tracks:
+        for stream in streams:
             try:
-                while track.error is None and (errand := track.next_errand()):
-                    outcomes.append((errand, errand.work()))
+                while job := stream.next_job():
+                    outcomes.append((job, job.work()))
             except Exception as error:
-                track.error = error
+                stream.fail(error)
         self._engine_cpu = time.thread_time()
         return outcomes
 
-    def _feed(self, chunks: list[tuple[Track, Samples]]) -> None:
+    def _feed(self, chunks: list[tuple[EngineStream, Samples]]) -> None:
         try:
-            updates = self._engine.feed_many([(track.call, chunk) for track, chunk in chunks])
-            for (track, _), own in zip(chunks, updates, strict=True):
-                track.report(own)
+            updates = self._engine.feed_many([(stream.call, chunk) for stream, chunk in chunks])
+            for (stream, _), own in zip(chunks, updates, strict=True):
+                stream.report(own)
         except Exception as error:
             # The engine refuses a bad chunk before it feeds any, so halving the batch finds the call at fault.
             # After any other fault the state of the whole batch is unknown.
@@ -105,8 +106,8 @@ class Stepper:
                 self._feed(chunks[::2])
                 self._feed(chunks[1::2])
             else:
-                for track, _ in chunks:
-                    track.error = error
+                for stream, _ in chunks:
+                    stream.fail(error)
 
 
 async def _rest(until: float, *, busy: bool) -> None:

@@ -26,7 +26,7 @@ class Point(NamedTuple):
     route: Route | None
 
 
-class Trace:
+class ScoreHistory:
     """A call's updates from its start. When it fills up, every other point goes, so any call fits."""
 
     def __init__(self) -> None:
@@ -61,7 +61,7 @@ class CallRecord:
     """`state` is the latest update or the result, with its best ten scores; `failure` is set if the call failed.
 
     A failed call is never an accept, whatever its last update said, so `state` is None then.
-    `boundaries` are the (reject, accept) values of `llr`. `subjects` is the call's `Case.subjects`.
+    `boundaries` are the (reject, accept) values of `llr`. `subjects` is the call's `CallAudit.subjects`.
     """
 
     call_id: str
@@ -73,7 +73,7 @@ class CallRecord:
     ended_at: float | None = None
     state: Update | CallResult | None = None
     failure: Failure | None = None
-    trace: Trace = field(default_factory=Trace)
+    trace: ScoreHistory = field(default_factory=ScoreHistory)
     cluster_posteriors: list[float] = field(default_factory=list)
     boundaries: tuple[float, float] | None = None
     subjects: dict[str, int | None] = field(default_factory=dict)
@@ -93,7 +93,7 @@ class CallRecord:
             changes["watchlist_match"] = None
         if state.best_match in names:
             changes |= {"best_match": None, "llr": None}
-            self.trace = Trace()
+            self.trace = ScoreHistory()
         self.state = msgspec.structs.replace(state, **changes)
 
 

@@ -2,18 +2,17 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
-from streamer.server.records import CallRecord
-from streamer.store import StoreError
+from streamer.server.calls.audit_writer import AuditWriter
+from streamer.server.calls.live_call import LiveCall
+from streamer.server.calls.records import CallRecord, Records
+from streamer.server.calls.threads import Threads
+from streamer.store import Store, StoreError
 from streamer.store.erasure import UNFINISHED
 from streamer.store.errors import speaker_gone
 from streamer.transports.messages import Failure
-
-if TYPE_CHECKING:
-    from streamer.server.hub import Hub
 
 POLL_SECONDS = 0.5
 SCRUB_SECONDS = 60.0
@@ -25,31 +24,34 @@ log = logging.getLogger(__name__)
 class Erasures:
     """A call about a speaker who is gone fails, and its record is emptied. Other records lose the name."""
 
-    def __init__(self, hub: "Hub") -> None:
-        self._hub, self._store = hub, hub.roster.store
+    def __init__(
+        self, store: Store, records: Records, calls: Mapping[str, LiveCall], threads: Threads, audit_writer: AuditWriter
+    ) -> None:
+        self._store, self._records, self._calls = store, records, calls
+        self._threads, self._audit_writer = threads, audit_writer
         self._revision: int | None = None
 
     async def watch(self) -> None:
         while True:
             await asyncio.sleep(POLL_SECONDS)
             # A call that failed before it asked the store has not looked its names up.
-            await self.catch_up([record for record in self._hub.records.recent.values() if _not_looked_up(record)])
+            await self.catch_up([record for record in self._records.recent.values() if _not_looked_up(record)])
 
     async def finish_scrubs(self) -> None:
         while True:
-            with suppress(StoreError):  # The ledger reports a store that is away.
-                if not await self._hub.in_store_thread(self._store.scrub):
+            with suppress(StoreError):  # The audit writer reports a store that is away.
+                if not await self._threads.store(self._store.scrub):
                     log.warning("erasure not finished", extra={"cause": UNFINISHED})
             await asyncio.sleep(SCRUB_SECONDS)
 
     async def catch_up(self, records: Sequence[CallRecord] = ()) -> None:
         """Checks these records, or all if the store has changed. While the store is away, they stay as they are."""
-        if not self._hub.ledger.store_is_up:
+        if not self._audit_writer.store_is_up:
             return
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                revision = await self._hub.in_store_thread(self._store.revision)
-                await self._check(list(records if revision == self._revision else self._hub.records))
+                revision = await self._threads.store(self._store.revision)
+                await self._check(list(records if revision == self._revision else self._records))
                 self._revision = revision
 
     async def _check(self, records: list[CallRecord]) -> None:
@@ -58,7 +60,7 @@ class Erasures:
         names = {name for record, known, unknown in asked for name in (*known, *unknown, *record.mentions())}
         if not names:
             return
-        enrolled = await self._hub.in_store_thread(self._store.speakers.enrollment_revisions, list(names))
+        enrolled = await self._threads.store(self._store.speakers.enrollment_revisions, list(names))
         absent = names - enrolled.keys()
         for record, known, unknown in asked:
             if any(since is not None and (name in absent or enrolled[name] > since) for name, since in known.items()):
@@ -72,9 +74,9 @@ class Erasures:
 
     def _erase(self, record: CallRecord) -> None:
         error = speaker_gone()
-        if (call := self._hub.calls.get(record.call_id)) is not None and call.record is record:
+        if (call := self._calls.get(record.call_id)) is not None and call.record is record:
             call.abandon(error)
-        self._hub.records.erase(record, Failure(error.code, str(error)))
+        self._records.erase(record, Failure(error.code, str(error)))
 
 
 def _not_looked_up(record: CallRecord) -> list[str]:

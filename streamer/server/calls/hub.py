@@ -13,23 +13,22 @@ import logging
 import secrets
 import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
 
 import msgspec
 
 from streamer import Update
 from streamer.arrays import Samples
 from streamer.errors import StreamerError
-from streamer.server.case import Case, RepeatedCallError
-from streamer.server.erasures import Erasures
-from streamer.server.ledger import Ledger
-from streamer.server.live_call import Emit, LiveCall
-from streamer.server.load import FULL_LOAD
+from streamer.server.calls.audit import CallAudit, RepeatedCallError
+from streamer.server.calls.audit_writer import AuditWriter
+from streamer.server.calls.batcher import Batcher
+from streamer.server.calls.erasures import Erasures
+from streamer.server.calls.live_call import CallContext, Emit, LiveCall
+from streamer.server.calls.load import FULL_LOAD
+from streamer.server.calls.records import CallRecord, Records
+from streamer.server.calls.threads import Threads
 from streamer.server.metrics import Metrics
-from streamer.server.records import CallRecord, Records
 from streamer.server.settings import Settings
-from streamer.server.stepper import Stepper
 from streamer.store import checked_name
 from streamer.store.roster import Roster
 from streamer.transports.messages import CallResult, Event, Failure, Start, check_call_id
@@ -38,7 +37,6 @@ _CLOCK_SECONDS = 0.25
 _FAREWELL_SECONDS = 5.0
 _MAX_LINGERING = 500
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
@@ -51,25 +49,26 @@ class Health(msgspec.Struct, frozen=True):
 class Hub:
     """Make it and use it on one event loop, with `run` as a task.
 
-    `roster` (with its `store` and `engine`) blocks, so reach it through `in_store_thread` or `in_work_thread`.
+    `roster` (with its `store` and `engine`) blocks, so reach it through `threads`.
     `records` holds live and recent calls, `calls` the live ones by id, and `metrics.render()` the Prometheus page.
     """
 
     def __init__(self, roster: Roster, settings: Settings) -> None:
         self.roster, self.settings, self.worker = roster, settings, settings.worker_name
-        self.records, self.metrics, self.ledger = Records(), Metrics(), Ledger(roster.store)
-        self.stepper = Stepper(roster.engine, self.metrics.step_seconds.observe)
-        self.erasures = Erasures(self)
+        self.records, self.metrics, self.audit_writer = Records(), Metrics(), AuditWriter(roster.store)
+        self.batcher = Batcher(roster.engine, self.metrics.step_seconds.observe)
+        self.threads = Threads()
         self.calls: dict[str, LiveCall] = {}
+        self.erasures = Erasures(roster.store, self.records, self.calls, self.threads, self.audit_writer)
+        self._context = CallContext(
+            self.worker, settings.calls, self.threads, self.batcher, self.audit_writer, self._note
+        )
         self.draining = asyncio.Event()
-        self.checks: dict[str, Callable[[], bool]] = {"store": lambda: self.ledger.store_is_up}
+        self.checks: dict[str, Callable[[], bool]] = {"store": lambda: self.audit_writer.store_is_up}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._store_threads = ThreadPoolExecutor(8, "store")
-        # One, so that uploads and enrollments together never take more than half of a core from the live calls.
-        self._work_thread = ThreadPoolExecutor(1, "work")
         self.metrics.gauge("calls_open", "Calls being followed", lambda: len(self.calls))
-        self.metrics.gauge("load", f"How busy the worker is; full at {FULL_LOAD}", lambda: self.stepper.load.now)
-        self.metrics.gauge("audit_waiting", "Audit entries that wait for the store", lambda: self.ledger.waiting)
+        self.metrics.gauge("load", f"How busy the worker is; full at {FULL_LOAD}", lambda: self.batcher.load.now)
+        self.metrics.gauge("audit_waiting", "Audit entries that wait for the store", lambda: self.audit_writer.waiting)
         self.metrics.gauge("healthy", "1 when the health check passes", lambda: self.health().ok)
 
     def start(
@@ -104,9 +103,9 @@ class Hub:
         except StreamerError as error:
             self.note_refusal(call_id, error, via=via)
             raise
-        case = self._case(call_id, via, counts_lone_member=counts_lone_member)
-        self.records.open(record := CallRecord(call_id, via, request.claim, request.group, subjects=case.subjects))
-        call = self.calls[call_id] = LiveCall(self, request, record, case, emit)
+        audit = self._audit(call_id, via, counts_lone_member=counts_lone_member)
+        self.records.open(record := CallRecord(call_id, via, request.claim, request.group, subjects=audit.subjects))
+        call = self.calls[call_id] = LiveCall(self._context, request, record, audit, emit)
         task = asyncio.create_task(call.run(is_new=is_new, everyone=everyone))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -128,27 +127,19 @@ class Hub:
             raise outcome.as_error()
         return call.id, outcome
 
-    def in_store_thread(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        """For work that mostly waits on the database."""
-        return asyncio.get_running_loop().run_in_executor(self._store_threads, work, *arguments)
-
-    def in_work_thread(self, work: Callable[..., T], *arguments: Any) -> asyncio.Future[T]:
-        """For work that mostly computes, such as decoding a file or enrolling. Jobs take turns."""
-        return asyncio.get_running_loop().run_in_executor(self._work_thread, work, *arguments)
-
     def health(self) -> Health:
         checks, draining = {name: check() for name, check in self.checks.items()}, self.draining.is_set()
         return Health(all(checks.values()) and not draining, draining, checks)
 
     async def is_repeat(self, call_id: str) -> bool:
         """Whether another worker has had this id. If none has, none will."""
-        return not await self.in_store_thread(self._case(call_id, "").take)
+        return not await self.threads.store(self._audit(call_id, "").take)
 
     def note_refusal(self, call_id: str, error: StreamerError, *, via: str) -> None:
         self.records.open(record := CallRecord(call_id, via))
-        self.note(record, Failure(error.code, str(error)))
+        self._note(record, Failure(error.code, str(error)))
 
-    def note(self, record: CallRecord, event: Event) -> None:
+    def _note(self, record: CallRecord, event: Event) -> None:
         self.records.note(record, event)
         if isinstance(event, Update):
             return
@@ -164,8 +155,8 @@ class Hub:
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self.stepper.run())
-                tasks.create_task(self.ledger.run())
+                tasks.create_task(self.batcher.run())
+                tasks.create_task(self.audit_writer.run())
                 tasks.create_task(self.erasures.watch())
                 tasks.create_task(self.erasures.finish_scrubs())
                 while True:
@@ -174,8 +165,7 @@ class Hub:
                     for call in list(self.calls.values()):
                         call.check_clock(now)
         finally:
-            for threads in (self._store_threads, self._work_thread):
-                threads.shutdown(wait=False, cancel_futures=True)
+            self.threads.close()
 
     async def drain(self, hurry: asyncio.Event) -> None:
         """Takes no new calls, and lets the open ones finish until their time is up or `hurry` is set."""
@@ -189,21 +179,21 @@ class Hub:
             await asyncio.wait(self._tasks, timeout=_FAREWELL_SECONDS)
         for call in list(self.calls.values()):
             call.abandon(_shutting_down())
-        await self.ledger.flush(_FAREWELL_SECONDS)
+        await self.audit_writer.flush(_FAREWELL_SECONDS)
 
     def _admit(self) -> None:
         if self.draining.is_set():
             raise _shutting_down()
         # A call that has failed still has its task until the store has answered it.
         followed = max(len(self.calls), len(self._tasks) - _MAX_LINGERING)
-        if followed >= self.settings.calls.max_calls or (self.calls and self.stepper.load.now > FULL_LOAD):
+        if followed >= self.settings.calls.max_calls or (self.calls and self.batcher.load.now > FULL_LOAD):
             raise StreamerError(
                 f"The worker is full, with {len(self.calls)} calls. Try again, or add workers.", code="overloaded"
             )
 
-    def _case(self, call_id: str, via: str, *, counts_lone_member: bool = True) -> Case:
+    def _audit(self, call_id: str, via: str, *, counts_lone_member: bool = True) -> CallAudit:
         actor = f"{via}:{self.worker}"
-        return Case(self.roster, self.settings.calls, call_id, actor, counts_lone_member=counts_lone_member)
+        return CallAudit(self.roster, self.settings.calls, call_id, actor, counts_lone_member=counts_lone_member)
 
 
 def _shutting_down() -> StreamerError:

@@ -15,12 +15,12 @@ _CHECK_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-class Ledger:
+class AuditWriter:
     """With nothing to write it asks the store for a sign of life, so `store_is_up` is never more than seconds old."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._thread = ThreadPoolExecutor(1, "ledger")
+        self._thread = ThreadPoolExecutor(1, "audit")
         self._entries: asyncio.Queue[tuple[Callable[[], object], asyncio.Event]] = asyncio.Queue(_MAX_WAITING)
         self.store_is_up = True
 

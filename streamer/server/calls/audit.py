@@ -7,8 +7,8 @@ from functools import partial
 
 from streamer import Voiceprint
 from streamer.errors import StreamerError
+from streamer.server.calls.stream import CallOpener
 from streamer.server.settings import CallSettings
-from streamer.server.track import CallOpener
 from streamer.store import Attempt, StoreError
 from streamer.store.enrolling import PendingEnrollment
 from streamer.store.roster import Roster
@@ -22,7 +22,7 @@ class RepeatedCallError(StreamerError):
         super().__init__(f"The call id {call_id} has been used already. Each call takes a new one.")
 
 
-class Case:
+class CallAudit:
     pending: PendingEnrollment
 
     def __init__(
