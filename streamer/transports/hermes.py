@@ -19,7 +19,18 @@ class Session(msgspec.Struct, frozen=True, rename="camel"):
 
 
 def audio_topic(site_id: str) -> str:
+    """What the site's microphone hears."""
     return f"hermes/audioServer/{site_id}/audioFrame"
+
+
+def session_audio_topic(site_id: str, session_id: str) -> str:
+    """Audio for one session alone, such as a recording that was handed to Rhasspy."""
+    return f"hermes/audioServer/{site_id}/{session_id}/audioSessionFrame"
+
+
+def site_of_audio(topic: str) -> str | None:
+    """For either kind of audio topic."""
+    return topic.split("/")[2] if topic.startswith("hermes/audioServer/") else None
 
 
 def parse_session(payload: bytes) -> Session:

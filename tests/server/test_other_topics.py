@@ -1,5 +1,6 @@
 """A site's own topics, and Hermes satellites."""
 
+import numpy as np
 import pytest
 
 from tests.parts import clip, wav_bytes
@@ -56,3 +57,24 @@ def test_a_hermes_call_is_the_command_alone(peer):
     assert results()["kitchen"]["session_id"] == "in kitchen"
     assert results()["kitchen"]["seconds"] == pytest.approx(len(clip("bob", "call")) / 16000, abs=0.1)
     assert sorted(event["site_id"] for event in peer.events(None, "ready") if "site_id" in event) == ["hall", "kitchen"]
+
+
+def test_a_hermes_session_with_stereo_audio_of_its_own_is_heard_without_the_room(peer):
+    session = {"siteId": "hall", "sessionId": new_id()}
+    bob, alice = clip("bob", "call"), clip("alice", "call")
+    peer.publish("hermes/asr/startListening", session)
+    peer.publish("hermes/audioServer/hall/another/audioSessionFrame", wav_bytes(alice))
+    for first in range(0, len(bob), 8000):
+        stereo = np.outer(bob[first : first + 8000], [0, 1])
+        peer.publish(f"hermes/audioServer/hall/{session['sessionId']}/audioSessionFrame", wav_bytes(stereo))
+        peer.publish("hermes/audioServer/hall/audioFrame", wav_bytes(alice[first : first + 8000]))
+    peer.publish("hermes/asr/stopListening", session)
+    result = peer.wait(None, "result", "error")
+    assert (result["session_id"], result["speaker"]) == (session["sessionId"], "bob")
+    assert result["seconds"] == pytest.approx(len(bob) / 16000, abs=0.1)
+
+
+def test_a_hermes_frame_that_is_no_wav_file_ends_the_command_with_an_error(peer):
+    peer.publish("hermes/asr/startListening", {"siteId": "hall"})
+    peer.publish("hermes/audioServer/hall/audioFrame", bytes(512))
+    assert peer.wait(None, "result", "error")["code"] == "bad_audio"
