@@ -87,7 +87,9 @@ class CallTopics:
 
     def _on_event(self, call_id: str, event: Event) -> None:
         if self._share and isinstance(event, Ready):
-            self._client.subscribe(_filters(call_id), then=partial(self._announce, call_id, event))
+            self._client.subscribe(
+                _filters(call_id), then=partial(self._announce, call_id, event), otherwise=partial(self._fail, call_id)
+            )
             return
         publish_event(self._client, call_id, event)
         if isinstance(event, CallResult | Failure):
@@ -98,6 +100,11 @@ class CallTopics:
     def _announce(self, call_id: str, ready: Ready) -> None:
         if call_id in self._hub.calls:
             publish_event(self._client, call_id, ready)
+
+    def _fail(self, call_id: str, error: StreamerError) -> None:
+        """A broker may limit a connection's subscriptions. The calls that have theirs go on."""
+        if call := self._hub.calls.get(call_id):
+            call.fail(error)
 
 
 def _filters(call_id: str) -> dict[str, int]:

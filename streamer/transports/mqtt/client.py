@@ -7,11 +7,13 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Mapping
 
+from streamer.errors import StreamerError
 from streamer.transports.mqtt.broker import Broker, BrokerError, BrokerRefusalError
 from streamer.transports.mqtt.connection import Connection, Message, Outgoing, Subscribe, Unsubscribe
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.2, 5.0
 _MAX_WAITING = 50_000
+_FILTERS_A_PACKET = 8  # the most that AWS IoT takes
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +21,10 @@ log = logging.getLogger(__name__)
 class Client:
     """Nothing here blocks, and everything is sent in the order asked. QoS 1 messages outlast a lost connection.
 
-    Subscriptions do not: `on_connect` makes them again. `on_message` gets the topic, the payload, and whether the
-    broker replayed the message from its retained ones.
+    One that the broker refuses is logged as an error, and is not sent again behind those that followed it.
+
+    Subscriptions end with their connection: `on_connect` makes them again. `on_message` gets the topic, the
+    payload, and whether the broker replayed the message from its retained ones.
     """
 
     def __init__(
@@ -50,14 +54,37 @@ class Client:
         elif qos:
             log.error("message dropped: too many wait for the broker", extra={"topic": topic})
 
-    def subscribe(self, filters: Mapping[str, int], then: Callable[[], None] | None = None) -> None:
-        """Subscribes to each filter at its QoS, and calls `then` once the broker has agreed."""
+    def subscribe(
+        self,
+        filters: Mapping[str, int],
+        then: Callable[[], None] | None = None,
+        otherwise: Callable[[StreamerError], None] | None = None,
+    ) -> None:
+        """Subscribes to each filter at its QoS, and calls `then` once the broker has agreed to them all.
+
+        If it refuses any, `otherwise` gets the error. Without that, `run` raises it.
+        """
+        packets, answers = _packets(list(filters)), list[StreamerError | None]()
+
+        def on_answer(answer: StreamerError | None) -> None:
+            answers.append(answer)
+            if len(answers) < len(packets):
+                return
+            if refusal := next(filter(None, answers), None):
+                if otherwise is None:
+                    raise refusal
+                otherwise(refusal)
+            elif then is not None:
+                then()
+
         if self.connected:
-            self._send(Subscribe(filters, then))
+            for names in packets:
+                self._send(Subscribe({name: filters[name] for name in names}, on_answer))
 
     def unsubscribe(self, filters: list[str]) -> None:
         if self.connected:
-            self._send(Unsubscribe(filters))
+            for names in _packets(filters):
+                self._send(Unsubscribe(names))
 
     async def flush(self, seconds: float = 2.0) -> None:
         """Waits, at most this long, until the broker has acknowledged everything."""
@@ -116,3 +143,7 @@ class Client:
     def _send_waiting(self) -> None:
         while self._waiting and self._connection is not None and self._connection.send(self._waiting[0]):
             self._waiting.popleft()
+
+
+def _packets(filters: list[str]) -> list[list[str]]:
+    return [filters[first : first + _FILTERS_A_PACKET] for first in range(0, len(filters), _FILTERS_A_PACKET)]

@@ -1,10 +1,11 @@
 """One connection to the broker, from its opening to its loss. The only module that knows gmqtt.
 
-gmqtt is used because it takes a tenth of aiomqtt's CPU for each message, and messages are most of a daemon's work.
+It works around gmqtt's faults, in part through private names, so the version is pinned. docs/mqtt.md says why gmqtt.
 """
 
 import asyncio
 import logging
+import math
 import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -23,6 +24,19 @@ _CONNECT_SECONDS = 5
 _WILL_SECONDS = 24 * 3600  # the names of dead workers do not pile up on the broker
 _DISCONNECT_WITH_WILL = 4
 _FIRST_FAILURE_CODE = 128
+_TOO_LARGE = 0x95
+_REFUSALS = {
+    0x87: "not authorized, so check its ACL",
+    0x8F: "it does not take such a filter",
+    0x90: "it does not take such a topic",
+    _TOO_LARGE: "it is larger than the broker's limit",
+    0x97: "a quota is exceeded",
+    0x9E: "it has no shared subscriptions",
+    0xA2: "it has no wildcard subscriptions",
+}
+_PUBLISH_HEADER_BYTES = 10
+
+log = logging.getLogger(__name__)
 
 # gmqtt complains of much that this module handles, but it is also where an exception in a callback shows.
 logging.getLogger("gmqtt").setLevel(logging.ERROR)
@@ -37,8 +51,10 @@ class Message(NamedTuple):
 
 
 class Subscribe(NamedTuple):
+    """`on_answer` gets None if the broker agrees to all the filters. What it raises ends the connection."""
+
     filters: Mapping[str, int]
-    then: Callable[[], None] | None
+    on_answer: Callable[[StreamerError | None], None]
 
 
 class Unsubscribe(NamedTuple):
@@ -99,6 +115,10 @@ class Connection:
             # With Mosquitto's default of 20, a `start` that waits its turn is overtaken by its own QoS 0 audio.
             receive_maximum=65535,
         )
+        # gmqtt drops a PUBACK's reason code, and so takes a refusal for a delivery.
+        self._handler = self._client._package_handler
+        self._free_packet_id, self._handler._handle_puback_packet = self._handler._handle_puback_packet, self._answered
+        self._largest_packet = math.inf
         self._client.on_message = lambda _, topic, payload, __, flags: on_message(topic, payload, flags["retain"])
         self._client.on_subscribe = subscribed
         self._client.on_unsubscribe = lambda *_: loop.call_soon(on_room)
@@ -117,6 +137,7 @@ class Connection:
                 await asyncio.wait([opening], timeout=0.1)  # a refusal comes just before the hang-up
             if opening.done():
                 opening.result()
+                [self._largest_packet] = self._handler._connack_properties.get("maximum_packet_size", [math.inf])
             elif lost.done():
                 raise ConnectionResetError
             else:
@@ -141,6 +162,10 @@ class Connection:
 
     def send(self, item: Outgoing) -> bool:
         """False when the broker already has as many unanswered packets as it allows."""
+        if isinstance(item, Message) and item.qos and _size(item) > self._largest_packet:
+            # The broker would hang up on every call, and again each time that the message was sent anew.
+            _log_refusal(item, _TOO_LARGE)
+            return True
         try:
             if isinstance(item, Message):
                 self._in_flight.sending = item
@@ -168,13 +193,35 @@ class Connection:
         with suppress(OSError):  # TimeoutError is one
             await asyncio.wait_for(self._client.disconnect(_DISCONNECT_WITH_WILL), 1)
 
+    def _answered(self, command: int, puback: bytes) -> None:
+        message, code = self.unacknowledged.get(int.from_bytes(puback[:2])), int.from_bytes(puback[2:3])
+        if message is not None and code >= _FIRST_FAILURE_CODE:
+            _log_refusal(message, code)
+        self._free_packet_id(command, puback)
+
     def _subscribed(self, request: Subscribe, codes: tuple[int, ...]) -> None:
-        refused = [name for name, code in zip(request.filters, codes, strict=True) if code >= _FIRST_FAILURE_CODE]
-        if refused:
-            self._refusal = StreamerError(f"The broker refused a subscription to {refused[0]}. Check its ACL.")
+        refusals = (
+            StreamerError(f"The broker refused a subscription to {name}: {_cause(code)}.", code="broker_refused")
+            for name, code in zip(request.filters, codes, strict=True)
+            if code >= _FIRST_FAILURE_CODE
+        )
+        try:
+            request.on_answer(next(refusals, None))
+        except StreamerError as error:
+            self._refusal = error
             self._lost.set()
-        elif request.then is not None:
-            request.then()
+
+
+def _size(message: Message) -> int:
+    return _PUBLISH_HEADER_BYTES + len(message.topic.encode()) + len(message.payload)
+
+
+def _cause(code: int) -> str:
+    return _REFUSALS.get(code, f"reason code {code}")
+
+
+def _log_refusal(message: Message, code: int) -> None:
+    log.error("The broker refused a message on %s: %s.", message.topic, _cause(code), extra={"topic": message.topic})
 
 
 def _refusal(address: Address, reason: str) -> BrokerError:
