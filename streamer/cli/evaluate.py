@@ -11,7 +11,7 @@ from streamer.errors import StreamerError
 from streamer.evaluation import TABLES
 
 if TYPE_CHECKING:
-    from streamer.evaluation.experiment import Report
+    from streamer.evaluation.experiment import Evaluation
     from streamer.training.corpus import Recording
 
 _FILTERS = ("condition", "session", "handset")
@@ -70,11 +70,11 @@ def run(args: argparse.Namespace) -> None:
             training=_handsets_by_recording(args.train, progress) if args.train else {},
             leave_out=args.leave_out or (),
         )
-        report = evaluate(plan, trials, progress)
-    write_report(report, args.out)
-    for note in report.notes:
+        evaluation = evaluate(plan, trials, progress)
+    write_report(evaluation, args.out)
+    for note in evaluation.notes:
         warn(note, label="note")
-    _print_summary(report)
+    _print_summary(evaluation)
     print(f"The report is {one_line(str(args.out / 'report.html'))}")
 
 
@@ -83,9 +83,9 @@ def _handsets_by_recording(manifest: Path, progress: Progress) -> dict["Recordin
     return {recording: entry.handset for recording, entry in entries.items()}
 
 
-def _print_summary(report: "Report") -> None:
+def _print_summary(evaluation: "Evaluation") -> None:
     parts: dict[str, list[str]] = {}
-    for figure in report.figures:
+    for figure in evaluation.figures:
         key, (low, high) = figure.key, figure.estimate.interval
         if key.table == "pairs" or key.table.endswith("_mean"):
             labels = (key.table, key.left_out and f"without {key.left_out}", key.condition, key.session)

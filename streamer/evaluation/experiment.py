@@ -13,30 +13,30 @@ from streamer.evaluation import figures
 from streamer.evaluation.bootstrap import resample_speakers
 from streamer.evaluation.figures import FEWEST_IN_SET_SPEAKERS, Figure
 from streamer.evaluation.metrics import NO_SCORE
-from streamer.evaluation.plan import Plan, compensation_systems, every_call, in_set_systems, unseen_handset_systems
-from streamer.evaluation.scoring import Progress, Run, System, enroll, score
-from streamer.evaluation.trials import Trials
+from streamer.evaluation.plan import Plan, compensation_setups, every_call, in_set_setups, unseen_handset_setups
+from streamer.evaluation.scoring import Progress, Run, Setup, enroll, score
+from streamer.evaluation.trials import TrialList
 
 _FEW_SPEAKERS = 10
 
 
 @dataclass(frozen=True)
-class Report:
+class Evaluation:
     """`notes` say what was left out and why; `refusals` why each enrollment was refused, by its index."""
 
     plan: Plan
-    trials: Trials
+    trials: TrialList
     runs: Sequence[Run]
     figures: Sequence[Figure]
     notes: Sequence[str]
     refusals: dict[int, str]
 
 
-def evaluate_folder(plan: Plan, trials: Trials, progress: Progress) -> Report:
+def evaluate_folder(plan: Plan, trials: TrialList, progress: Progress) -> Evaluation:
     if plan.microphone is not None and plan.microphone not in trials.call_labels("handset"):
         raise StreamerError(f"No call has the handset {plan.microphone!r}, which is given as the microphone.")
     notes: list[str] = []
-    systems = compensation_systems(plan, trials) if "compensation" in plan.tables else []
+    setups = compensation_setups(plan, trials) if "compensation" in plan.tables else []
     if "in_set" in plan.tables:
         speakers = Counter(trials.enrollment_labels("condition").tolist())
         few = [condition for condition, count in speakers.items() if count < FEWEST_IN_SET_SPEAKERS]
@@ -44,20 +44,22 @@ def evaluate_folder(plan: Plan, trials: Trials, progress: Progress) -> Report:
             where = f" for {condition}" if condition else ""
             notes.append(f"The in-set table is left out{where}: it needs {FEWEST_IN_SET_SPEAKERS} enrolled speakers.")
         if len(few) < len(speakers):
-            systems += in_set_systems(plan, trials, notes)
+            setups += in_set_setups(plan, trials, notes)
     with tempfile.TemporaryDirectory() as scratch:
         if plan.training:
-            systems += unseen_handset_systems(plan, trials, Path(scratch), notes, progress)
-        return _measure(plan, trials, systems, notes, progress)
+            setups += unseen_handset_setups(plan, trials, Path(scratch), notes, progress)
+        return _measure(plan, trials, setups, notes, progress)
 
 
-def evaluate_pairs(plan: Plan, trials: Trials, progress: Progress) -> Report:
-    system = System("pairs", "default", plan.engine, every_call(trials), (plan.seconds,))
-    return _measure(plan, trials, [system], [], progress)
+def evaluate_pairs(plan: Plan, trials: TrialList, progress: Progress) -> Evaluation:
+    setup = Setup("pairs", "default", plan.engine, every_call(trials), (plan.seconds,))
+    return _measure(plan, trials, [setup], [], progress)
 
 
-def _measure(plan: Plan, trials: Trials, systems: Sequence[System], notes: list[str], progress: Progress) -> Report:
-    voiceprints, refusals = enroll(plan.engine, systems, trials, notes, progress)
+def _measure(
+    plan: Plan, trials: TrialList, setups: Sequence[Setup], notes: list[str], progress: Progress
+) -> Evaluation:
+    voiceprints, refusals = enroll(plan.engine, setups, trials, notes, progress)
     if not voiceprints:
         raise StreamerError(f"There is nothing to measure. {' '.join(notes) or 'No chosen table has a chosen method.'}")
     if len(refusals) == len(trials.enrollments):
@@ -65,16 +67,16 @@ def _measure(plan: Plan, trials: Trials, systems: Sequence[System], notes: list[
     runs = score(voiceprints, trials, progress)
     found = _figures(plan, trials, runs, notes, progress)
     notes += _cautions(trials, runs, found, refusals)
-    return Report(plan, trials, runs, found, list(dict.fromkeys(notes)), refusals)
+    return Evaluation(plan, trials, runs, found, list(dict.fromkeys(notes)), refusals)
 
 
-def _figures(plan: Plan, trials: Trials, runs: Sequence[Run], notes: list[str], progress: Progress) -> list[Figure]:
+def _figures(plan: Plan, trials: TrialList, runs: Sequence[Run], notes: list[str], progress: Progress) -> list[Figure]:
     draws, handsets = resample_speakers(len(trials.speakers)), trials.call_labels("handset")
     apart = plan.microphone if len(set(handsets.tolist())) > 1 else None
     found: list[Figure] = []
     for number, run in enumerate(runs):
         progress("Resampling speakers", number / len(runs))
-        table = run.system.table
+        table = run.setup.table
         if table == "pairs":
             found += figures.pooled("pairs", run, trials, draws, every_call(trials))
         elif table != "in_set":
@@ -93,10 +95,10 @@ def _figures(plan: Plan, trials: Trials, runs: Sequence[Run], notes: list[str], 
 
 def _mostly_shorter(run: Run) -> bool:
     # A call is cut at the end of a frame, and its last frames may count as speech or not.
-    return bool(np.mean(run.speech_seconds[run.system.calls] >= 0.95 * (run.seconds or 0)) < 0.5)
+    return bool(np.mean(run.speech_seconds[run.setup.calls] >= 0.95 * (run.seconds or 0)) < 0.5)
 
 
-def _cautions(trials: Trials, runs: Sequence[Run], found: Sequence[Figure], refusals: dict[int, str]) -> list[str]:
+def _cautions(trials: TrialList, runs: Sequence[Run], found: Sequence[Figure], refusals: dict[int, str]) -> list[str]:
     notes = []
     if refusals:
         notes.append(f"{len(refusals)} of {len(trials.enrollments)} enrollments were refused. They count as misses.")
@@ -107,14 +109,14 @@ def _cautions(trials: Trials, runs: Sequence[Run], found: Sequence[Figure], refu
     if reused := sum(trials.calls[call].name in [clip.name for clip in trials.enrollments[own]] for call, own in tried):
         notes.append(f"{reused} trials test the very recording that was enrolled, which flatters every method.")
     unknown = np.setdiff1d(trials.speakers, trials.enrollment_labels("speaker")).tolist()
-    if unknown and runs[0].system.table != "pairs":
+    if unknown and runs[0].setup.table != "pairs":
         notes.append(f"{len(unknown)} callers, such as {unknown[0]!r}, are not enrolled. They count as impostors.")
     if len(trials.speakers) < _FEW_SPEAKERS:
         notes.append(f"With only {len(trials.speakers)} speakers, even the confidence intervals are unreliable.")
     if any(figure.key.table == "pooled" for figure in found) and not any(figure.key.sex for figure in found):
         notes.append("Results by sex are left out: they need a sex column in both tables, and two speakers of one sex.")
     filled = {(figure.key.condition, figure.key.session, figure.key.handset) for figure in found}
-    for key in figures.keys_by_handset(runs[0], trials) if runs[0].system.table == "compensation" else ():
+    for key in figures.keys_by_handset(runs[0], trials) if runs[0].setup.table == "compensation" else ():
         if (labels := (key.condition, key.session, key.handset)) not in filled:
             notes.append(f"{', '.join(filter(None, labels))} is left out: it needs genuine and impostor trials.")
     return notes

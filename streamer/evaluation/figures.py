@@ -12,7 +12,7 @@ from streamer.arrays import Bools, Floats, Ints
 from streamer.evaluation.bootstrap import Estimate, estimate, mean_estimate
 from streamer.evaluation.metrics import cllr, error_rates, minimum_detection_cost
 from streamer.evaluation.scoring import Run
-from streamer.evaluation.trials import Trials
+from streamer.evaluation.trials import TrialList
 
 IN_SET_SHARES = (0.25, 0.5, 0.75)
 IN_SET_GROUPS = 20
@@ -44,7 +44,7 @@ class Figure:
     scored: tuple[Floats, Bools] | None = None
 
 
-def by_handset(run: Run, trials: Trials, draws: Floats) -> Iterator[Figure]:
+def by_handset(run: Run, trials: TrialList, draws: Floats) -> Iterator[Figure]:
     """The first paper's table: a threshold for each handset."""
     for key, calls, enrollments in _cells(run, trials, by_handset=True):
         if figure := _verification(key, run, trials, trials.between(calls, enrollments), draws):
@@ -53,7 +53,7 @@ def by_handset(run: Run, trials: Trials, draws: Floats) -> Iterator[Figure]:
             yield replace(figure, measures=figure.measures | shares, scored=None)
 
 
-def pooled(table: str, run: Run, trials: Trials, draws: Floats, counted: Bools) -> Iterator[Figure]:
+def pooled(table: str, run: Run, trials: TrialList, draws: Floats, counted: Bools) -> Iterator[Figure]:
     """One threshold for all the `counted` calls; then for the trials in which both speakers are of one sex."""
     call_sexes, enrolled_sexes = trials.call_labels("sex"), trials.enrollment_labels("sex")
     for key, calls, enrollments in _cells(run, trials, by_handset=False):
@@ -69,7 +69,7 @@ def pooled(table: str, run: Run, trials: Trials, draws: Floats, counted: Bools) 
                 yield replace(figure, measures=figure.measures | costs)
 
 
-def in_set(run: Run, trials: Trials, draws: Floats) -> Iterator[Figure]:
+def in_set(run: Run, trials: TrialList, draws: Floats) -> Iterator[Figure]:
     """The second paper's figures: is the caller anyone in a group, going by the best member's score?
 
     Each is the mean over seeded random groups, which are the same for every method.
@@ -112,7 +112,7 @@ def averaged(figures: Iterable[Figure], *names: str) -> list[Figure]:
     ]
 
 
-def keys_by_handset(run: Run, trials: Trials) -> list[Key]:
+def keys_by_handset(run: Run, trials: TrialList) -> list[Key]:
     """Every key that `by_handset` tries to fill."""
     return [key for key, _, _ in _cells(run, trials, by_handset=True)]
 
@@ -122,19 +122,19 @@ def _cms_share(figures: Sequence[Figure]) -> dict[str, float]:
     return {"cms_share": float(np.mean(shares))} if shares else {}
 
 
-def _cells(run: Run, trials: Trials, *, by_handset: bool) -> Iterator[tuple[Key, Bools, Bools]]:
+def _cells(run: Run, trials: TrialList, *, by_handset: bool) -> Iterator[tuple[Key, Bools, Bools]]:
     """Each key with its calls and its enrollments, in the order of the user's tables."""
-    system, conditions = run.system, trials.enrollment_labels("condition")
+    setup, conditions = run.setup, trials.enrollment_labels("condition")
     sessions, handsets = trials.call_labels("session"), trials.call_labels("handset")
-    kinds = zip(sessions[system.calls].tolist(), handsets[system.calls].tolist(), strict=True)
+    kinds = zip(sessions[setup.calls].tolist(), handsets[setup.calls].tolist(), strict=True)
     apart = dict.fromkeys((session, handset if by_handset else None) for session, handset in kinds)
     for condition, (session, handset) in product(dict.fromkeys(conditions.tolist()), apart):
-        key = Key(system.table, system.method, condition, session, run.seconds, handset, left_out=system.left_out)
-        calls = system.calls & (sessions == session) & (handset is None or handsets == handset)
+        key = Key(setup.table, setup.method, condition, session, run.seconds, handset, left_out=setup.left_out)
+        calls = setup.calls & (sessions == session) & (handset is None or handsets == handset)
         yield key, calls, conditions == condition
 
 
-def _verification(key: Key, run: Run, trials: Trials, chosen: Ints, draws: Floats) -> Figure | None:
+def _verification(key: Key, run: Run, trials: TrialList, chosen: Ints, draws: Floats) -> Figure | None:
     scores, genuine = run.scores[chosen], trials.genuine[chosen]
     if genuine.all() or not genuine.any():
         return None

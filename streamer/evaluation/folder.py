@@ -7,11 +7,11 @@ from pathlib import Path
 
 from streamer.datasets.manifests import Entry, read_entry, read_manifest
 from streamer.errors import StreamerError
-from streamer.evaluation.trials import MOST_TRIALS, Clip, Trials, all_against_all
+from streamer.evaluation.trials import MOST_TRIALS, Clip, TrialList, all_against_all
 from streamer.transports.channels import Listener
 
 
-def read_folder(folder: Path, engine: Listener, only: Mapping[str, Sequence[str]]) -> Trials:
+def read_folder(folder: Path, engine: Listener, only: Mapping[str, Sequence[str]]) -> TrialList:
     """`only` keeps the rows with some values of condition, session or handset."""
     enrolled, called = _read(folder, "enroll"), _read(folder, "tests")
     _check_spelling([*enrolled, *called])

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamer.evaluation.experiment import Report
+from streamer.evaluation.experiment import Evaluation
 from streamer.evaluation.figures import Figure
 from streamer.evaluation.metrics import NO_SCORE
 from streamer.evaluation.page import page
@@ -17,11 +17,11 @@ _ALWAYS_PRESENT = ("seconds", "handset")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def write_report(report: Report, folder: Path) -> None:
-    _write_scores(report, folder / "scores.tsv")
-    rows = msgspec.json.encode([_as_row(figure) for figure in report.figures])
+def write_report(evaluation: Evaluation, folder: Path) -> None:
+    _write_scores(evaluation, folder / "scores.tsv")
+    rows = msgspec.json.encode([_as_row(figure) for figure in evaluation.figures])
     (folder / "report.json").write_bytes(msgspec.json.format(rows) + b"\n")
-    (folder / "report.html").write_text(page(report), encoding="utf-8")
+    (folder / "report.html").write_text(page(evaluation), encoding="utf-8")
 
 
 def _as_row(figure: Figure) -> dict[str, object]:
@@ -31,28 +31,28 @@ def _as_row(figure: Figure) -> dict[str, object]:
     return labels | {name: round(value, 4) for name, value in numbers.items()}
 
 
-def _write_scores(report: Report, path: Path) -> None:
+def _write_scores(evaluation: Evaluation, path: Path) -> None:
     """A row for each trial and a column for each run, which keeps a large evaluation within a spreadsheet's rows."""
-    trials = report.trials
+    trials = evaluation.trials
     enrolled = [_as_text(each[0].name, each[0].speaker, each[0].condition) for each in trials.enrollments]
     labels = ("enrollment", "claimed", "condition", "call", "speaker", "sex", "handset", "session", "genuine")
     # Without the byte order mark, Excel reads accented names in the system's code page.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file, delimiter="\t", lineterminator="\n")
-        writer.writerow([*labels, *map(_column_name, report.runs)])
+        writer.writerow([*labels, *map(_column_name, evaluation.runs)])
         for index, clip in enumerate(trials.calls):
             called, rows = (
                 _as_text(clip.name, clip.speaker, clip.sex, clip.handset, clip.session),
                 trials.of_call(index),
             )
-            scores = np.column_stack([run.scores[rows] for run in report.runs]).tolist()
+            scores = np.column_stack([run.scores[rows] for run in evaluation.runs]).tolist()
             for claim, genuine, row in zip(trials.enrollment_index[rows], trials.genuine[rows], scores, strict=True):
                 writer.writerow([*enrolled[claim], *called, int(genuine), *map(_score_cell, row)])
 
 
 def _column_name(run: Run) -> str:
-    system = run.system
-    parts = (system.table, system.left_out, system.method, run.seconds and f"{run.seconds:g}s")
+    setup = run.setup
+    parts = (setup.table, setup.left_out, setup.method, run.seconds and f"{run.seconds:g}s")
     return ":".join(part for part in parts if isinstance(part, str))
 
 

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 
 from streamer.evaluation import sections
 from streamer.evaluation.bootstrap import RESAMPLES
-from streamer.evaluation.experiment import Report
+from streamer.evaluation.experiment import Evaluation
 from streamer.evaluation.figures import Figure, select
 from streamer.evaluation.markup import Content, document, table, tag
 
@@ -18,9 +18,9 @@ _SUMMARY = {
 }
 
 
-def page(report: Report) -> str:
-    trials = report.trials
-    parts = dict.fromkeys((figure.key.condition, figure.key.session) for figure in report.figures)
+def page(evaluation: Evaluation) -> str:
+    trials = evaluation.trials
+    parts = dict.fromkeys((figure.key.condition, figure.key.session) for figure in evaluation.figures)
     body = tag(
         "body",
         tag("h1", "streamer evaluation"),
@@ -28,21 +28,21 @@ def page(report: Report) -> str:
             "p",
             f"{len(trials.speakers):,} speakers, {len(trials.enrollments):,} enrollments, {len(trials.calls):,} calls "
             f"and {len(trials.genuine):,} trials. The method “default” is the product as it was set up for this run: "
-            f"embedder {report.plan.embedder}, fingerprint {report.plan.engine.fingerprint}.",
+            f"embedder {evaluation.plan.embedder}, fingerprint {evaluation.plan.engine.fingerprint}.",
         ),
         tag(
             "p",
             "Equal error rates (EER) are in percent, and lower is better. "
             f"The ranges beside them are 95% confidence intervals from {RESAMPLES} resamples of the speakers.",
         ),
-        *_notes(report),
-        *_summary(report.figures, list(parts)),
+        *_notes(evaluation),
+        *_summary(evaluation.figures, list(parts)),
     )
     for number, (condition, session) in enumerate(parts):
-        own = select(report.figures, condition=condition, session=session)
+        own = select(evaluation.figures, condition=condition, session=session)
         body.append(tag("h2", title(condition, session), id=f"part-{number}"))
-        body.extend(sections.compensation(own, report.plan.microphone))
-        body.extend(sections.unseen_handsets(own, report.plan.microphone))
+        body.extend(sections.compensation(own, evaluation.plan.microphone))
+        body.extend(sections.unseen_handsets(own, evaluation.plan.microphone))
         body.extend(sections.one_threshold(own))
         body.extend(sections.in_set(own))
     head = tag(
@@ -60,12 +60,12 @@ def title(condition: str, session: str) -> str:
     return " · ".join(filter(None, labels)) or "Results"
 
 
-def _notes(report: Report) -> Iterator[Element]:
-    if report.notes:
-        yield tag("aside", tag("ul", *(tag("li", note) for note in report.notes)))
-    if report.refusals:
-        enrollments = report.trials.enrollments
-        reasons = (tag("li", f"{enrollments[index][0].name}: {why}") for index, why in report.refusals.items())
+def _notes(evaluation: Evaluation) -> Iterator[Element]:
+    if evaluation.notes:
+        yield tag("aside", tag("ul", *(tag("li", note) for note in evaluation.notes)))
+    if evaluation.refusals:
+        enrollments = evaluation.trials.enrollments
+        reasons = (tag("li", f"{enrollments[index][0].name}: {why}") for index, why in evaluation.refusals.items())
         yield tag("details", tag("summary", "Refused enrollments"), tag("ul", *reasons))
 
 

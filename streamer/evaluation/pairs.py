@@ -9,14 +9,14 @@ from streamer.datasets.manifests import Entry
 from streamer.datasets.tables import Row, TableError, read_table, read_text
 from streamer.errors import StreamerError
 from streamer.evaluation.folder import as_clip
-from streamer.evaluation.trials import MOST_TRIALS, Clip, Trials
+from streamer.evaluation.trials import MOST_TRIALS, Clip, TrialList
 from streamer.transports.channels import Listener
 
 _COLUMNS = ("label", "enroll", "test")
 _LABELS = dict.fromkeys(("1", "1.0", "target", "true"), True) | dict.fromkeys(("0", "0.0", "nontarget", "false"), False)
 
 
-def read_pairs(path: Path, folder: Path, engine: Listener) -> Trials:
+def read_pairs(path: Path, folder: Path, engine: Listener) -> TrialList:
     """The files are named from `folder`."""
     rows = _rows(path)
     if len(rows) > MOST_TRIALS:
@@ -40,7 +40,7 @@ def read_pairs(path: Path, folder: Path, engine: Listener) -> Trials:
     (enrolled, enrollment_index), (calls, call_index) = distinct("enroll"), distinct("test")
     order = np.argsort(call_index, kind="stable")
     enrollments = [[clip] for clip in enrolled]
-    return Trials(enrollments, calls, np.array(enrollment_index)[order], np.array(call_index)[order], genuine[order])
+    return TrialList(enrollments, calls, np.array(enrollment_index)[order], np.array(call_index)[order], genuine[order])
 
 
 def link_speakers(genuine_pairs: Iterable[tuple[str, str]]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""Which systems fill which tables."""
+"""Which setups fill which tables."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,11 +8,10 @@ import numpy as np
 
 from streamer import Engine, ModelError, StreamerError
 from streamer.arrays import Bools
-from streamer.engine.system import PAPER_COMPENSATIONS, PAPER_FILLINGS
-from streamer.engine.system import System as EngineSystem
+from streamer.engine.system import PAPER_COMPENSATIONS, PAPER_FILLINGS, System
 from streamer.evaluation import TABLES
-from streamer.evaluation.scoring import Progress, System
-from streamer.evaluation.trials import Trials
+from streamer.evaluation.scoring import Progress, Setup
+from streamer.evaluation.trials import TrialList
 from streamer.training.corpus import Recording
 
 CALL_SECONDS = 4.0
@@ -43,13 +42,13 @@ class Plan:
         return not self.methods or method in self.methods
 
 
-def compensation_systems(plan: Plan, trials: Trials) -> list[System]:
+def compensation_setups(plan: Plan, trials: TrialList) -> list[Setup]:
     engines = _compensation_engines(plan, plan.model) | ({"default": plan.engine} if plan.wants("default") else {})
     lengths = (plan.seconds or CALL_SECONDS,)
-    return [System("compensation", method, engine, every_call(trials), lengths) for method, engine in engines.items()]
+    return [Setup("compensation", method, engine, every_call(trials), lengths) for method, engine in engines.items()]
 
 
-def in_set_systems(plan: Plan, trials: Trials, notes: list[str]) -> Iterator[System]:
+def in_set_setups(plan: Plan, trials: TrialList, notes: list[str]) -> Iterator[Setup]:
     calls = every_call(trials) if plan.microphone is None else trials.call_labels("handset") == plan.microphone
     for method in filter(plan.wants, PAPER_FILLINGS):
         try:
@@ -58,14 +57,14 @@ def in_set_systems(plan: Plan, trials: Trials, notes: list[str]) -> Iterator[Sys
         except ModelError as lack:
             notes.append(f"The method {method} is left out. {lack}")
             continue
-        yield System("in_set", method, engine, calls, IN_SET_LENGTHS, IN_SET_ENROLLMENT_SECONDS)
+        yield Setup("in_set", method, engine, calls, IN_SET_LENGTHS, IN_SET_ENROLLMENT_SECONDS)
     if plan.wants("default"):
-        yield System("in_set", "default", plan.engine, calls, IN_SET_LENGTHS, IN_SET_ENROLLMENT_SECONDS)
+        yield Setup("in_set", "default", plan.engine, calls, IN_SET_LENGTHS, IN_SET_ENROLLMENT_SECONDS)
 
 
-def unseen_handset_systems(
-    plan: Plan, trials: Trials, scratch: Path, notes: list[str], progress: Progress
-) -> Iterator[System]:
+def unseen_handset_setups(
+    plan: Plan, trials: TrialList, scratch: Path, notes: list[str], progress: Progress
+) -> Iterator[Setup]:
     """The first paper's experiment: for each handset, a bundle trained in `scratch` on all the others."""
     from streamer.training.bundle import train
 
@@ -80,17 +79,17 @@ def unseen_handset_systems(
         return
     if both := {recording.speaker for recording in plan.training} & set(trials.speakers.tolist()):
         notes.append(f"{len(both)} speakers are in both the training manifest and the trials, which flatters training.")
-    rows = [EngineSystem(None, compensation=each) for each in PAPER_COMPENSATIONS]
+    rows = [System(None, compensation=each) for each in PAPER_COMPENSATIONS]
     for number, handset in enumerate(dict.fromkeys(plan.leave_out) or sorted(shared)):
         seen = [replace(r, microphone=used == plan.microphone) for r, used in plan.training.items() if used != handset]
         bundle = scratch / str(number)
         train(seen, bundle, simulate=False, systems=rows, progress=_within(f"Without {handset}", progress))
         for method, engine in _compensation_engines(plan, bundle).items():
             lengths = (plan.seconds or CALL_SECONDS,)
-            yield System("unseen_handset", method, engine, every_call(trials), lengths, left_out=handset)
+            yield Setup("unseen_handset", method, engine, every_call(trials), lengths, left_out=handset)
 
 
-def every_call(trials: Trials) -> Bools:
+def every_call(trials: TrialList) -> Bools:
     return np.ones(len(trials.calls), bool)
 
 

@@ -10,7 +10,7 @@ from streamer import Engine, EnrollmentError, Group, ModelError, Voiceprint
 from streamer.arrays import Bools, Floats, Samples
 from streamer.audio.features import RATE
 from streamer.evaluation.metrics import NO_SCORE
-from streamer.evaluation.trials import Clip, Trials
+from streamer.evaluation.trials import Clip, TrialList
 
 Progress = Callable[[str, float], None]
 
@@ -18,7 +18,7 @@ _BATCH = 32
 
 
 @dataclass(frozen=True, eq=False)
-class System:
+class Setup:
     """One row of a table: an engine, the calls (a mask) that it is given, and how much speech. None is all of it."""
 
     table: str
@@ -32,9 +32,9 @@ class System:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A system at one length: a score for each trial, NaN if it was not tried, and each call's route and speech."""
+    """A setup at one length: a score for each trial, NaN if it was not tried, and each call's route and speech."""
 
-    system: System
+    setup: Setup
     seconds: float | None
     scores: Floats
     sent_to_cms: Floats
@@ -42,13 +42,13 @@ class Run:
 
 
 def enroll(
-    engine: Engine, systems: Sequence[System], trials: Trials, notes: list[str], progress: Progress
-) -> tuple[dict[System, dict[int, Voiceprint]], dict[int, str]]:
-    """Each system's voiceprints, and why the others were refused, by enrollment.
+    engine: Engine, setups: Sequence[Setup], trials: TrialList, notes: list[str], progress: Progress
+) -> tuple[dict[Setup, dict[int, Voiceprint]], dict[int, str]]:
+    """Each setup's voiceprints, and why the others were refused, by enrollment.
 
-    `engine` decides for all systems. One that lacks a part, as SRS may, is dropped with a note.
+    `engine` decides for all setups. One that lacks a part, as SRS may, is dropped with a note.
     """
-    voiceprints: dict[System, dict[int, Voiceprint]] = {system: {} for system in systems}
+    voiceprints: dict[Setup, dict[int, Voiceprint]] = {setup: {} for setup in setups}
     refusals = {}
     for index, clips in enumerate(trials.enrollments):
         progress("Enrolling", index / len(trials.enrollments))
@@ -60,32 +60,32 @@ def enroll(
         except EnrollmentError as refusal:
             refusals[index] = str(refusal)
             continue
-        for system in list(voiceprints):
-            speech = enrolled.speech[: system.enrollment_seconds and system.enrollment_seconds * RATE]
-            made_already = system.engine is engine and len(speech) == len(enrolled.speech)
+        for setup in list(voiceprints):
+            speech = enrolled.speech[: setup.enrollment_seconds and setup.enrollment_seconds * RATE]
+            made_already = setup.engine is engine and len(speech) == len(enrolled.speech)
             try:
-                voiceprints[system][index] = enrolled.voiceprint if made_already else system.engine.voiceprint(speech)
+                voiceprints[setup][index] = enrolled.voiceprint if made_already else setup.engine.voiceprint(speech)
             except ModelError as lack:
-                notes.append(f"The method {system.method} is left out. {lack}")
-                del voiceprints[system]
+                notes.append(f"The method {setup.method} is left out. {lack}")
+                del voiceprints[setup]
     progress("Enrolling", 1)
     return voiceprints, refusals
 
 
-def score(voiceprints: dict[System, dict[int, Voiceprint]], trials: Trials, progress: Progress) -> list[Run]:
-    def unscored(system: System, seconds: float | None) -> Run:
-        scores = np.where(system.calls[trials.call_index], NO_SCORE, np.nan).astype(np.float32)
-        return Run(system, seconds, scores, *np.full((2, len(trials.calls)), np.nan))
+def score(voiceprints: dict[Setup, dict[int, Voiceprint]], trials: TrialList, progress: Progress) -> list[Run]:
+    def unscored(setup: Setup, seconds: float | None) -> Run:
+        scores = np.where(setup.calls[trials.call_index], NO_SCORE, np.nan).astype(np.float32)
+        return Run(setup, seconds, scores, *np.full((2, len(trials.calls)), np.nan))
 
-    runs = [unscored(system, seconds) for system in voiceprints for seconds in system.lengths]
+    runs = [unscored(setup, seconds) for setup in voiceprints for seconds in setup.lengths]
     for start in range(0, len(trials.calls), _BATCH):
         progress("Scoring calls", start / len(trials.calls))
         audio = {}
         for index, clip in enumerate(trials.calls[start : start + _BATCH], start):
-            if lengths := {run.seconds for run in runs if run.system.calls[index]}:
-                audio[index] = cut_to_speech(runs[0].system.engine, clip, lengths)
-        for system, known in voiceprints.items():
-            _score_batch([run for run in runs if run.system is system], known, trials, audio)
+            if lengths := {run.seconds for run in runs if run.setup.calls[index]}:
+                audio[index] = cut_to_speech(runs[0].setup.engine, clip, lengths)
+        for setup, known in voiceprints.items():
+            _score_batch([run for run in runs if run.setup is setup], known, trials, audio)
     progress("Scoring calls", 1)
     return runs
 
@@ -110,23 +110,23 @@ def cut_to_speech(engine: Engine, clip: Clip, lengths: set[float | None]) -> dic
 def _score_batch(
     runs: Sequence[Run],
     voiceprints: dict[int, Voiceprint],
-    trials: Trials,
+    trials: TrialList,
     audio: dict[int, dict[float | None, tuple[Samples, int]]],
 ) -> None:
-    system = runs[0].system
+    setup = runs[0].setup
 
     @cache
     def group(members: tuple[int, ...]) -> Group:
-        return system.engine.group({str(member): voiceprints[member] for member in members})
+        return setup.engine.group({str(member): voiceprints[member] for member in members})
 
-    claims = {index: trials.enrollment_index[trials.of_call(index)].tolist() for index in audio if system.calls[index]}
+    claims = {index: trials.enrollment_index[trials.of_call(index)].tolist() for index in audio if setup.calls[index]}
     for run in runs:
         calls = {}
         for index, claimed in claims.items():
             if members := tuple(member for member in claimed if member in voiceprints):
                 samples, rate = audio[index][run.seconds]
-                calls[index] = system.engine.identify(group(members), sample_rate=rate), samples
-        system.engine.feed_many(list(calls.values()))
+                calls[index] = setup.engine.identify(group(members), sample_rate=rate), samples
+        setup.engine.feed_many(list(calls.values()))
         for index, (call, _) in calls.items():
             result = call.finish()
             run.scores[trials.of_call(index)] = [result.scores.get(str(member), NO_SCORE) for member in claims[index]]

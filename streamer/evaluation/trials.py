@@ -26,7 +26,7 @@ class Clip:
 
 
 @dataclass(frozen=True, eq=False)
-class Trials:
+class TrialList:
     """Trial i tries `calls[call_index[i]]` against `enrollments[enrollment_index[i]]`. They are ordered by call.
 
     An enrollment is one or more clips, and has the labels of its first.
@@ -68,7 +68,7 @@ class Trials:
         return np.searchsorted(self.speakers, self.enrollment_labels("speaker"))[self.enrollment_index]
 
 
-def all_against_all(enrollments: Sequence[Sequence[Clip]], calls: Sequence[Clip]) -> Trials:
+def all_against_all(enrollments: Sequence[Sequence[Clip]], calls: Sequence[Clip]) -> TrialList:
     call_index, enrollment_index = np.indices((len(calls), len(enrollments))).reshape(2, -1)
     genuine = np.array([clip.speaker for clip in calls])[:, None] == np.array([each[0].speaker for each in enrollments])
-    return Trials(enrollments, calls, enrollment_index, call_index, genuine.ravel())
+    return TrialList(enrollments, calls, enrollment_index, call_index, genuine.ravel())

@@ -5,7 +5,7 @@ import pytest
 
 from streamer.evaluation import figures
 from streamer.evaluation.bootstrap import resample_speakers
-from streamer.evaluation.scoring import Run, System
+from streamer.evaluation.scoring import Run, Setup
 from streamer.evaluation.trials import Clip, all_against_all
 
 SEXES = dict(zip("abcdefgh", "ffffmmmm", strict=True))
@@ -19,7 +19,7 @@ DRAWS = resample_speakers(len(SEXES))
 
 
 def run(scores):
-    return Run(System("table", "method", None, EVERY_CALL, (4,)), 4, 1.0 * scores, 1.0 * LOUD, np.full(len(LOUD), 4))
+    return Run(Setup("table", "method", None, EVERY_CALL, (4,)), 4, 1.0 * scores, 1.0 * LOUD, np.full(len(LOUD), 4))
 
 
 def rates(found, *names):
