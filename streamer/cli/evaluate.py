@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("trials", type=Path, metavar="TRIALS", help="a folder with enroll.tsv and tests.tsv, or the files of --pairs")
     add("--out", type=Path, required=True, metavar="FOLDER", help="where report.html, report.json and scores.tsv go")
     add("--pairs", type=Path, metavar="LIST", help="score only these trials: lines like `1 enroll.wav test.wav`")
-    add("--seconds", type=_seconds, help="speech to hear of each call (default: 4; with --pairs, all of it)")
+    add("--seconds", type=_seconds, help="speech to hear of each call (default: 4; all for decisions and --pairs)")
     add("--microphone", metavar="HANDSET", help="the enrollment handset: kept out of means, and used for in_set")
     add("--train", type=Path, metavar="MANIFEST", help="also train on this, leaving out one handset at a time")
     options.add_engine(parser)
@@ -86,10 +86,13 @@ def _handsets_by_recording(manifest: Path, progress: Progress) -> dict["Recordin
 def _print_summary(evaluation: "Evaluation") -> None:
     parts: dict[str, list[str]] = {}
     for figure in evaluation.figures:
-        key, (low, high) = figure.key, figure.estimate.interval
+        key, rates = figure.key, {name.replace("_", " "): rate for name, rate in figure.rates.items()}
         if key.table == "pairs" or key.table.endswith("_mean"):
-            labels = (key.table, key.left_out and f"without {key.left_out}", key.condition, key.session)
-            line = f"  {key.method:<20} EER {figure.estimate.eer:5.2f}%  ({low:.1f} to {high:.1f})"
+            rates[f"{key.method:<20} EER"] = figure.estimate
+        labels = (key.table, key.left_out and f"without {key.left_out}", key.condition, key.session)
+        for name, rate in rates.items():
+            low, high = rate.interval
+            line = f"  {name:<24} {rate.percent:6.2f}%  ({low:.1f} to {high:.1f})"
             parts.setdefault(one_line(", ".join(filter(None, labels))), []).append(line)
     for heading, lines in parts.items():
         print(heading, *lines, sep="\n")

@@ -1,3 +1,3 @@
 """Measuring the product and the papers' methods on labeled recordings."""
 
-TABLES = ("compensation", "in_set")
+TABLES = ("decisions", "compensation", "in_set")

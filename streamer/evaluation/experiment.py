@@ -11,9 +11,18 @@ import numpy as np
 from streamer.errors import StreamerError
 from streamer.evaluation import figures
 from streamer.evaluation.bootstrap import resample_speakers
+from streamer.evaluation.decisions import DecidedRun, decide
 from streamer.evaluation.figures import FEWEST_IN_SET_SPEAKERS, Figure
 from streamer.evaluation.metrics import NO_SCORE
-from streamer.evaluation.plan import Plan, compensation_setups, every_call, in_set_setups, unseen_handset_setups
+from streamer.evaluation.plan import (
+    Plan,
+    compensation_setups,
+    decision_setup,
+    every_call,
+    in_set_setups,
+    telephone_calls,
+    unseen_handset_setups,
+)
 from streamer.evaluation.scoring import Progress, Run, Setup, enroll, score
 from streamer.evaluation.trials import TrialList
 
@@ -45,6 +54,8 @@ def evaluate_folder(plan: Plan, trials: TrialList, progress: Progress) -> Evalua
             notes.append(f"The in-set table is left out{where}: it needs {FEWEST_IN_SET_SPEAKERS} enrolled speakers.")
         if len(few) < len(speakers):
             setups += in_set_setups(plan, trials, notes)
+    if "decisions" in plan.tables and plan.wants("default"):
+        setups.append(decision_setup(plan, trials))
     with tempfile.TemporaryDirectory() as scratch:
         if plan.training:
             setups += unseen_handset_setups(plan, trials, Path(scratch), notes, progress)
@@ -53,7 +64,7 @@ def evaluate_folder(plan: Plan, trials: TrialList, progress: Progress) -> Evalua
 
 def evaluate_pairs(plan: Plan, trials: TrialList, progress: Progress) -> Evaluation:
     setup = Setup("pairs", "default", plan.engine, every_call(trials), (plan.seconds,))
-    return _measure(plan, trials, [setup], [], progress)
+    return _measure(plan, trials, [setup, decision_setup(plan, trials)], [], progress)
 
 
 def _measure(
@@ -64,30 +75,34 @@ def _measure(
         raise StreamerError(f"There is nothing to measure. {' '.join(notes) or 'No chosen table has a chosen method.'}")
     if len(refusals) == len(trials.enrollments):
         raise StreamerError(f"Every enrollment was refused. {trials.enrollments[0][0].name}: {refusals[0]}")
+    decided = {setup: voiceprints.pop(setup) for setup in setups if setup.table == "decisions"}
     runs = score(voiceprints, trials, progress)
+    runs += [decide(setup, known, trials, progress) for setup, known in decided.items()]
     found = _figures(plan, trials, runs, notes, progress)
     notes += _cautions(trials, runs, found, refusals)
     return Evaluation(plan, trials, runs, found, list(dict.fromkeys(notes)), refusals)
 
 
 def _figures(plan: Plan, trials: TrialList, runs: Sequence[Run], notes: list[str], progress: Progress) -> list[Figure]:
-    draws, handsets = resample_speakers(len(trials.speakers)), trials.call_labels("handset")
-    apart = plan.microphone if len(set(handsets.tolist())) > 1 else None
+    draws, counted = resample_speakers(len(trials.speakers)), telephone_calls(plan, trials)
+    handsets = set(trials.call_labels("handset")[counted].tolist())
     found: list[Figure] = []
     for number, run in enumerate(runs):
         progress("Resampling speakers", number / len(runs))
         table = run.setup.table
-        if table == "pairs":
+        if isinstance(run, DecidedRun):
+            found += figures.decisions(run, trials, draws)
+        elif table == "pairs":
             found += figures.pooled("pairs", run, trials, draws, every_call(trials))
         elif table != "in_set":
             each = list(figures.by_handset(run, trials, draws))
-            found += each + figures.averaged((figure for figure in each if figure.key.handset != apart), "handset")
+            found += each + figures.averaged((figure for figure in each if figure.key.handset in handsets), "handset")
         elif _mostly_shorter(run):
             notes.append(f"The in-set table leaves out {run.seconds:g} s: most calls have less speech.")
         else:
             found += figures.in_set(run, trials, draws)
         if table == "compensation":
-            found += figures.pooled("pooled", run, trials, draws, handsets != apart)
+            found += figures.pooled("pooled", run, trials, draws, counted)
     progress("Resampling speakers", 1)
     in_set = [figure for figure in found if figure.key.table == "in_set"]
     return found + figures.averaged(in_set, "handset", "seconds", "in_set_share")

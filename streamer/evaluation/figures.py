@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from streamer.arrays import Bools, Floats, Ints
-from streamer.evaluation.bootstrap import Estimate, estimate, mean_estimate
-from streamer.evaluation.metrics import cllr, error_rates, minimum_detection_cost
+from streamer.evaluation.bootstrap import Estimate, estimate_eer, estimate_share, mean_estimate
+from streamer.evaluation.decisions import DecidedRun
+from streamer.evaluation.metrics import cllr, equal_error_threshold, error_rates, minimum_detection_cost
 from streamer.evaluation.scoring import Run
 from streamer.evaluation.trials import TrialList
 
@@ -36,12 +37,38 @@ class Key:
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """An error rate, what else was measured with it, and for pooled trials the scores to plot."""
+    """An equal error rate and its threshold, what else was measured with it, and for pooled trials the scores to plot.
+
+    `rates` are the measures that have an interval.
+    """
 
     key: Key
     estimate: Estimate
+    threshold: float | None
     measures: dict[str, float]
     scored: tuple[Floats, Bools] | None = None
+    rates: dict[str, Estimate] = field(default_factory=dict)
+
+
+def decisions(run: DecidedRun, trials: TrialList, draws: Floats) -> Iterator[Figure]:
+    """How many callers of each kind the product's own rule accepts."""
+    for key, calls, enrollments in _cells(run, trials, by_handset=False):
+        chosen = trials.between(calls, enrollments)
+        chosen = chosen[~np.isnan(run.scores[chosen])]
+        if figure := _verification(key, run, trials, chosen, draws):
+            genuine, impostors = chosen[trials.genuine[chosen]], chosen[~trials.genuine[chosen]]
+            accepted = np.isfinite(run.accepted_after)
+            rates = {
+                name: estimate_share(accepted[kind], draws, trials.callers[kind], trials.claimed[kind])
+                for name, kind in (("genuine_accepted", genuine), ("impostors_accepted", impostors))
+            }
+            measures = {
+                "genuine_rejected": 100 * float(run.rejected[genuine].mean()),
+                "false_accept_rate": run.setup.engine.false_accept_rate,
+            }
+            if (waits := run.accepted_after[genuine[accepted[genuine]]]).size:
+                measures["seconds_to_accept"] = float(np.median(waits))
+            yield replace(figure, measures=figure.measures | measures, scored=None, rates=rates)
 
 
 def by_handset(run: Run, trials: TrialList, draws: Floats) -> Iterator[Figure]:
@@ -80,15 +107,18 @@ def in_set(run: Run, trials: TrialList, draws: Floats) -> Iterator[Figure]:
             continue
         chosen = trials.between(calls, enrollments).reshape(-1, speakers)
         callers, size, rng = trials.callers[chosen[:, 0]], round(share * speakers), np.random.default_rng(0)
-        estimates = []
+        estimates, thresholds = [], []
         for _ in range(IN_SET_GROUPS):
             members = chosen[:, rng.permutation(speakers)[:size]]
             inside: Bools = trials.genuine[members].max(axis=1)
             if inside.any() and not inside.all():
-                estimates.append(estimate(run.scores[members].max(axis=1), inside, draws, callers, callers))
+                best = run.scores[members].max(axis=1)
+                estimates.append(estimate_eer(best, inside, draws, callers, callers))
+                thresholds.append(equal_error_threshold(best, inside))
         if estimates:
             counts: dict[str, float] = {"calls": len(callers), "group_size": size}
-            yield Figure(replace(key, in_set_share=share), mean_estimate(estimates), counts)
+            mean = mean_estimate(estimates, max(each.trials for each in estimates))
+            yield Figure(replace(key, in_set_share=share), mean, _mean(thresholds), counts)
 
 
 def select(figures: Iterable[Figure], **wanted: object) -> list[Figure]:
@@ -107,9 +137,7 @@ def averaged(figures: Iterable[Figure], *names: str) -> list[Figure]:
     for figure in figures:
         blanked: dict[str, Any] = dict.fromkeys(names)
         alike[replace(figure.key, table=f"{figure.key.table}_mean", **blanked)].append(figure)
-    return [
-        Figure(key, mean_estimate([each.estimate for each in same]), _cms_share(same)) for key, same in alike.items()
-    ]
+    return [_mean_figure(key, same) for key, same in alike.items()]
 
 
 def keys_by_handset(run: Run, trials: TrialList) -> list[Key]:
@@ -117,9 +145,23 @@ def keys_by_handset(run: Run, trials: TrialList) -> list[Key]:
     return [key for key, _, _ in _cells(run, trials, by_handset=True)]
 
 
-def _cms_share(figures: Sequence[Figure]) -> dict[str, float]:
-    shares = [figure.measures["cms_share"] for figure in figures if "cms_share" in figure.measures]
-    return {"cms_share": float(np.mean(shares))} if shares else {}
+def _mean_figure(key: Key, figures: Sequence[Figure]) -> Figure:
+    # Each handset has calls of its own, while lengths and group sizes use the same ones again.
+    trials = sum(
+        max(figure.estimate.trials for figure in select(figures, handset=each)) for each in labels(figures, "handset")
+    )
+    cms_share = _mean(figure.measures.get("cms_share") for figure in figures)
+    return Figure(
+        key,
+        mean_estimate([figure.estimate for figure in figures], trials),
+        _mean(figure.threshold for figure in figures),
+        {} if cms_share is None else {"cms_share": cms_share},
+    )
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
 
 
 def _cells(run: Run, trials: TrialList, *, by_handset: bool) -> Iterator[tuple[Key, Bools, Bools]]:
@@ -139,5 +181,5 @@ def _verification(key: Key, run: Run, trials: TrialList, chosen: Ints, draws: Fl
     if genuine.all() or not genuine.any():
         return None
     counts: dict[str, float] = {"genuine_trials": int(genuine.sum()), "impostor_trials": int((~genuine).sum())}
-    rate = estimate(scores, genuine, draws, trials.callers[chosen], trials.claimed[chosen])
-    return Figure(key, rate, counts, (scores, genuine))
+    rate = estimate_eer(scores, genuine, draws, trials.callers[chosen], trials.claimed[chosen])
+    return Figure(key, rate, equal_error_threshold(scores, genuine), counts, (scores, genuine))

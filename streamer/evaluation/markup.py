@@ -22,12 +22,23 @@ def tag(name: str, /, *children: Content, **attributes: str | float) -> Element:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[Content]], above: Sequence[tuple[str, int]] = ()) -> Element:
-    """The first cell of each row is its heading. `above` are headings that each span some of the columns."""
+    """The first cell of each row is its heading. `above` are headings that each span some of the columns.
+
+    Each cell carries its column's name, which a narrow screen shows in place of the table's head.
+    """
+    spanning = [name for name, span in above for _ in range(span)] or [""] * len(header)
+    names = [", ".join(filter(None, pair)) for pair in zip(spanning, header, strict=True)]
+
+    def row(first: Content, *rest: Content) -> Element:
+        cells = (
+            tag("td", tag("small", name, class_="column"), cell) for name, cell in zip(names[1:], rest, strict=True)
+        )
+        return tag("tr", tag("th", first, scope="row"), *cells)
+
     head = tag("thead", tag("tr", *(tag("th", name, scope="col") for name in header)))
     if above:
         head.insert(0, tag("tr", *(tag("th", name, colspan=str(span), scope="colgroup") for name, span in above)))
-    body = (tag("tr", tag("th", first, scope="row"), *(tag("td", cell) for cell in rest)) for first, *rest in rows)
-    return tag("div", tag("table", head, tag("tbody", *body)), class_="table")
+    return tag("div", tag("table", head, tag("tbody", *(row(*cells) for cells in rows))), class_="table")
 
 
 def document(root: Element) -> str:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamer.arrays import Bools, Floats
+from streamer.arrays import Bools, Floats, Ints
 
 NO_SCORE = -np.inf
 TARGET_PRIOR = 0.01
@@ -31,8 +31,16 @@ def error_rates(scores: Floats, genuine: Bools, weights: Floats | None = None) -
 
 def equal_error_rate(false_accepts: Floats, misses: Floats) -> Floats:
     """(...,) in percent: the mean of the two rates at the threshold where they are nearest."""
-    nearest = np.argmin(abs(false_accepts - misses), axis=-1, keepdims=True)
-    return 50 * np.take_along_axis(false_accepts + misses, nearest, axis=-1)[..., 0]
+    return 50 * np.take_along_axis(false_accepts + misses, _nearest(false_accepts, misses), axis=-1)[..., 0]
+
+
+def equal_error_threshold(scores: Floats, genuine: Bools) -> float | None:
+    """Midway between the lowest score that the equal error rate accepts and the highest that it refuses."""
+    distinct = np.unique(scores[scores > NO_SCORE])[::-1]
+    if not distinct.size:
+        return None
+    (accepted,) = _nearest(*error_rates(scores, genuine))
+    return float(np.concatenate([distinct[:1] + 1, distinct, distinct[-1:] - 1])[accepted : accepted + 2].mean())
 
 
 def minimum_detection_cost(false_accepts: Floats, misses: Floats) -> float:
@@ -44,3 +52,9 @@ def cllr(scores: Floats, genuine: Bools) -> float:
     """The cost in bits of believing the scores as natural-log likelihood ratios. No score is no evidence: one bit."""
     ratios = np.where(scores > NO_SCORE, scores, 0)
     return float((np.logaddexp(0, -ratios[genuine]).mean() + np.logaddexp(0, ratios[~genuine]).mean()) / np.log(4))
+
+
+def _nearest(false_accepts: Floats, misses: Floats) -> Ints:
+    """(..., 1): the point of the curve at which the two rates differ least."""
+    nearest: Ints = np.argmin(abs(false_accepts - misses), axis=-1, keepdims=True)
+    return nearest

@@ -26,9 +26,11 @@ def write_report(evaluation: Evaluation, folder: Path) -> None:
 
 def _as_row(figure: Figure) -> dict[str, object]:
     labels = {name: value for name, value in asdict(figure.key).items() if value is not None or name in _ALWAYS_PRESENT}
-    low, high = figure.estimate.interval
-    numbers = {"eer": figure.estimate.eer, "eer_low": low, "eer_high": high} | figure.measures
-    return labels | {name: round(value, 4) for name, value in numbers.items()}
+    numbers: dict[str, float | None] = {}
+    for name, rate in (figure.rates | {"eer": figure.estimate}).items():
+        numbers |= zip((name, f"{name}_low", f"{name}_high"), (rate.percent, *rate.interval), strict=True)
+    numbers |= {"threshold": figure.threshold, **figure.measures}
+    return labels | {name: value and round(value, 4) for name, value in numbers.items()}
 
 
 def _write_scores(evaluation: Evaluation, path: Path) -> None:

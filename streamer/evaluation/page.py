@@ -33,7 +33,8 @@ def page(evaluation: Evaluation) -> str:
         tag(
             "p",
             "Equal error rates (EER) are in percent, and lower is better. "
-            f"The ranges beside them are 95% confidence intervals from {RESAMPLES} resamples of the speakers.",
+            f"The ranges beside them are 95% confidence intervals from {RESAMPLES} resamples of the speakers. "
+            "Where no error was seen, the range shows how many a test of this size could have missed.",
         ),
         *_notes(evaluation),
         *_summary(evaluation.figures, list(parts)),
@@ -41,6 +42,7 @@ def page(evaluation: Evaluation) -> str:
     for number, (condition, session) in enumerate(parts):
         own = select(evaluation.figures, condition=condition, session=session)
         body.append(tag("h2", title(condition, session), id=f"part-{number}"))
+        body.extend(sections.decisions(own))
         body.extend(sections.compensation(own, evaluation.plan.microphone))
         body.extend(sections.unseen_handsets(own, evaluation.plan.microphone))
         body.extend(sections.one_threshold(own))

@@ -42,6 +42,10 @@ class Plan:
         return not self.methods or method in self.methods
 
 
+def decision_setup(plan: Plan, trials: TrialList) -> Setup:
+    return Setup("decisions", "default", plan.engine, telephone_calls(plan, trials), (plan.seconds,))
+
+
 def compensation_setups(plan: Plan, trials: TrialList) -> list[Setup]:
     engines = _compensation_engines(plan, plan.model) | ({"default": plan.engine} if plan.wants("default") else {})
     lengths = (plan.seconds or CALL_SECONDS,)
@@ -91,6 +95,12 @@ def unseen_handset_setups(
 
 def every_call(trials: TrialList) -> Bools:
     return np.ones(len(trials.calls), bool)
+
+
+def telephone_calls(plan: Plan, trials: TrialList) -> Bools:
+    """All but those on the enrollment microphone, unless there are no others."""
+    others: Bools = trials.call_labels("handset") != plan.microphone
+    return others if others.any() else every_call(trials)
 
 
 def _compensation_engines(plan: Plan, model: str | Path | None) -> dict[str, Engine]:

@@ -20,15 +20,24 @@ _NORMAL = NormalDist()
 
 
 def det_plot(curves: Mapping[str, Curve]) -> Element:
-    """Each method's false accepts and misses, on normal deviate axes."""
+    """Each method's false accepts and misses, on normal deviate axes. A curve that lies below them is told in words."""
     ticks = {_NORMAL.inv_cdf(percent / 100): f"{percent:g}" for percent in _DET_PERCENTS}
     deviates = np.linspace(min(ticks), max(ticks), 120)
     rates = np.array([_NORMAL.cdf(deviate) for deviate in deviates])
-    lines = {}
+    lines, faultless = {}, []
     for method, (false_accepts, misses) in curves.items():
         missed = misses[np.searchsorted(false_accepts, rates, side="right") - 1]
-        lines[method] = deviates, np.array([_NORMAL.inv_cdf(rate) for rate in np.clip(missed, 1e-6, 1 - 1e-6)])
-    return _chart("DET curves", lines, ("False accepts (%)", ticks), ("Misses (%)", ticks))
+        if missed[0] < rates[0]:
+            faultless.append(method)
+        else:
+            lines[method] = deviates, np.array([_NORMAL.inv_cdf(rate) for rate in np.clip(missed, 1e-6, 1 - 1e-6)])
+    title, axes = "DET curves", (("False accepts (%)", ticks), ("Misses (%)", ticks))
+    figure = _chart(title, lines, *axes) if lines else tag("figure", tag("figcaption", title))
+    if faultless:
+        figure.append(
+            tag("p", f"Too few errors to draw a curve for: {', '.join(faultless)}. More trials would show one.")
+        )
+    return figure
 
 
 def histogram(title: str, scores: Floats, genuine: Bools) -> Element:

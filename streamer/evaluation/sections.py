@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from streamer.evaluation import plots
+from streamer.evaluation.bootstrap import Estimate
 from streamer.evaluation.figures import IN_SET_GROUPS, Figure, averaged, labels, select
 from streamer.evaluation.markup import Content, table, tag
 from streamer.evaluation.metrics import NO_SCORE, TARGET_PRIOR, error_rates
@@ -14,6 +15,28 @@ from streamer.evaluation.plan import IN_SET_ENROLLMENT_SECONDS
 
 _MISSING = "\N{EN DASH}"
 _SEXES = {"f": "Women", "m": "Men"}
+
+
+def decisions(figures: Sequence[Figure]) -> Iterator[Element]:
+    for figure in select(figures, table="decisions"):
+        measures = figure.measures
+        wait = measures.get("seconds_to_accept")
+        yield tag("h3", "Whom the product accepts")
+        yield tag(
+            "p",
+            f"Its own verdicts at a false accept rate of {100 * measures['false_accept_rate']:g}%, from "
+            f"{_heard([figure])}: {measures['genuine_trials']:,} genuine and {measures['impostor_trials']:,} false "
+            "claims. A genuine caller counts if the call ends accepted, and an impostor if accepted at any moment. "
+            "Genuine callers who are neither accepted nor rejected are left undecided.",
+        )
+        cells: dict[str, Content] = {
+            "Method": figure.key.method,
+            "Genuine accepted (%)": _with_interval(figure.rates["genuine_accepted"]),
+            "Impostors accepted (%)": _with_interval(figure.rates["impostors_accepted"]),
+            "Genuine rejected (%)": f"{measures['genuine_rejected']:.1f}",
+            "Median time to accept": _MISSING if wait is None else f"{wait:.1f} s",
+        }
+        yield table(list(cells), [list(cells.values())])
 
 
 def compensation(figures: Sequence[Figure], microphone: str | None) -> Iterator[Element]:
@@ -42,6 +65,7 @@ def one_threshold(figures: Sequence[Figure]) -> Iterator[Element]:
     yield tag(
         "p",
         f"{counts['genuine_trials']:,} genuine and {counts['impostor_trials']:,} impostor trials, from {_heard(own)}. "
+        "The threshold is the score at the EER. "
         f"minDCF is the least detection cost when {TARGET_PRIOR:.0%} of trials are genuine, and Cllr the cost of "
         "believing the scores; at 1 either is useless." + (" By sex, impostors are of the same sex." if sexes else ""),
     )
@@ -49,11 +73,12 @@ def one_threshold(figures: Sequence[Figure]) -> Iterator[Element]:
         [
             figure.key.method,
             *(rate(select(own, method=figure.key.method, sex=sex)) for sex in (None, *sexes)),
+            _MISSING if figure.threshold is None else f"{figure.threshold:+.2f}",
             *(f"{figure.measures[cost]:.3f}" for cost in ("min_dcf", "cllr")),
         ]
         for figure in everyone
     )
-    yield table(["Method", "EER", *(_SEXES.get(sex, sex) for sex in sexes), "minDCF", "Cllr"], rows)
+    yield table(["Method", "EER", *(_SEXES.get(sex, sex) for sex in sexes), "Threshold", "minDCF", "Cllr"], rows)
     scored = {figure.key.method: figure.scored for figure in everyone if figure.scored}
     det = plots.det_plot({method: error_rates(*trials) for method, trials in scored.items()})
     histograms = [
@@ -100,23 +125,26 @@ def in_set(figures: Sequence[Figure]) -> Iterator[Element]:
             [method, *(_bare_rate(select(means, method=method, handset=h)) for h in handsets)] for method in methods
         )
         yield table(["Mean by handset", *(handset or "Unlabeled" for handset in handsets)], rows)
-    if len(lengths) > 1:
-        highest = max(cell.estimate.eer for cell in cells)
+    if len(lengths) > 1 and (highest := max(cell.estimate.percent for cell in cells)):
         charts = (_length_plot(select(cells, in_set_share=share), highest) for share in shares)
         yield tag("div", *charts, class_="charts")
 
 
 def rate(found: Sequence[Figure]) -> Content:
     """The one figure found, if any, with its interval."""
-    return tag("span", _bare_rate(found), " ", tag("small", _interval(found[0]))) if found else _MISSING
+    return _with_interval(found[0].estimate) if found else _MISSING
+
+
+def _with_interval(estimate: Estimate) -> Element:
+    return tag("span", f"{estimate.percent:.1f} ", tag("small", _interval(estimate)))
 
 
 def _bare_rate(found: Sequence[Figure]) -> Content:
-    return tag("span", f"{found[0].estimate.eer:.1f}", title=_interval(found[0])) if found else _MISSING
+    return tag("span", f"{found[0].estimate.percent:.1f}", title=_interval(found[0].estimate)) if found else _MISSING
 
 
-def _interval(figure: Figure) -> str:
-    return "\N{EN DASH}".join(f"{end:.1f}" for end in figure.estimate.interval)
+def _interval(estimate: Estimate) -> str:
+    return "\N{EN DASH}".join(f"{end:.1f}" for end in estimate.interval)
 
 
 def _heard(figures: Sequence[Figure]) -> str:
@@ -145,5 +173,5 @@ def _length_plot(cells: Sequence[Figure], highest: float) -> Element:
     lines = {}
     for method in labels(cells, "method"):
         own = select(cells, method=method)
-        lines[method] = np.array([cell.key.seconds for cell in own]), np.array([cell.estimate.eer for cell in own])
+        lines[method] = np.array([cell.key.seconds for cell in own]), np.array([cell.estimate.percent for cell in own])
     return plots.length_plot(f"{cells[0].key.in_set_share:.0%} of the speakers in the group", lines, highest)

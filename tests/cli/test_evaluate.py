@@ -64,7 +64,10 @@ def where(rows, **labels):
 
 def test_both_papers_tables_are_filled(report):
     rows, _, page = report
-    assert all({"table", "method", "condition", "session", "handset", "seconds", "eer"} <= row.keys() for row in rows)
+    assert all(
+        {"table", "method", "condition", "session", "handset", "seconds", "eer", "threshold"} <= row.keys()
+        for row in rows
+    )
     compensation, in_set = where(rows, table="compensation"), where(rows, table="in_set")
     assert {(row["method"], row["handset"]) for row in compensation} == {
         (method, handset) for method in COMPENSATIONS for handset in ("mic", HOSTILE_HANDSET)
@@ -94,6 +97,21 @@ def test_a_refused_enrollment_is_a_miss(report):
     assert where(rows, table="compensation", method="default", handset="mic")[0]["eer"] == 20
     assert "1 of 5 enrollments were refused" in page
     assert "2 of 10 calls had no speech" in page
+
+
+def test_decisions_are_the_engines_own_verdicts(report, trials, engine):
+    def ends_accepted(number):
+        samples, rate = read_audio(trials / f"{number}t.wav")
+        call = engine.verify(engine.enroll(*read_audio(trials / f"{number}.wav")), rate)
+        call.feed(samples)
+        return call.finish().verdict == "accept"
+
+    (row,) = where(report[0], table="decisions")
+    # The fifth speaker's enrollment is refused: they are not accepted, and no impostor claims them.
+    assert row["genuine_accepted"] == 100 * sum(map(ends_accepted, range(4))) / 5 > 0
+    assert (row["genuine_trials"], row["impostor_trials"]) == (5, 6)
+    assert row["impostors_accepted"] < row["impostors_accepted_high"]
+    assert "Genuine accepted (%)" in report[2]
 
 
 def test_scores_are_the_engines_own(report, trials):
@@ -137,7 +155,11 @@ def test_path_and_speaker_are_enough(trials, tmp_path):
         ("compensation", 0),
         ("compensation_mean", 0),
         ("pooled", 0),
+        ("decisions", 0),
     ]
+    assert all(row["eer_high"] > 50 for row in rows), "three speakers prove little"
+    assert "Too few errors to draw a curve for: default" in page
+    assert "False accepts (%)" not in page
     assert "in-set table is left out: it needs 4 enrolled speakers" in page
     assert "Results by sex are left out" in page
 
@@ -145,7 +167,7 @@ def test_path_and_speaker_are_enough(trials, tmp_path):
 def test_pairs_are_scored_whole_and_no_others(trials, tmp_path, engine):
     (tmp_path / "pairs.txt").write_text("1 0.wav 0m.wav\n0 0.wav 1t.wav\n0 2.wav 0m.wav\n1 1.wav 1t.wav\n")
     rows, scores, page = evaluate(trials, tmp_path, "--pairs", tmp_path / "pairs.txt")
-    assert [(row["table"], row["eer"], row["min_dcf"]) for row in rows] == [("pairs", 0, 0)]
+    assert [(row["table"], row["eer"], row.get("min_dcf")) for row in rows] == [("pairs", 0, 0), ("decisions", 0, None)]
     call = engine.verify(engine.enroll(*read_audio(trials / "2.wav")), CLIP_RATE)
     call.feed(read_audio(trials / "0m.wav")[0])
     assert float(scores["2.wav", "0m.wav"]["pairs:default"]) == pytest.approx(call.finish().llr, abs=1e-3)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
-from streamer.evaluation.bootstrap import Estimate, estimate, mean_estimate, resample_speakers
+from streamer.evaluation.bootstrap import Estimate, estimate_eer, estimate_share, mean_estimate, resample_speakers
 
 
 def interval(speakers, repeats=1, seed=0):
@@ -11,7 +12,7 @@ def interval(speakers, repeats=1, seed=0):
     genuine = callers == claimed
     scores = rng.normal(2 * genuine)
     repeated = [np.tile(each, repeats) for each in (scores, genuine, callers, claimed)]
-    return estimate(*repeated[:2], resample_speakers(speakers), *repeated[2:]).interval
+    return estimate_eer(*repeated[:2], resample_speakers(speakers), *repeated[2:]).interval
 
 
 def test_intervals_cover_the_true_rate():
@@ -25,6 +26,13 @@ def test_more_speakers_narrow_the_interval_and_more_of_the_same_trials_do_not():
 
 
 def test_a_mean_is_taken_within_each_resample():
-    rising, falling = Estimate(10, np.array([0, 10, 20, np.nan])), Estimate(30, np.array([40, 30, 20, np.nan]))
-    mean = mean_estimate([rising, falling])
-    assert (mean.eer, mean.interval) == (20, (20, 20))
+    rising, falling = Estimate(10, np.array([0, 10, 20, np.nan]), 50), Estimate(30, np.array([40, 30, 20, np.nan]), 50)
+    mean = mean_estimate([rising, falling], 100)
+    assert (mean.percent, mean.interval) == (20, (20, 20))
+
+
+@pytest.mark.parametrize("counted", [0, 20])
+def test_twenty_trials_without_an_error_do_not_prove_that_there_is_none(counted):
+    speakers, draws = np.arange(20), resample_speakers(20)
+    exact = 100 * np.array(binomtest(counted, 20).proportion_ci())
+    assert estimate_share(speakers < counted, draws, speakers, speakers).interval == pytest.approx(exact)

@@ -23,7 +23,7 @@ def run(scores):
 
 
 def rates(found, *names):
-    return {tuple(getattr(figure.key, name) for name in names): figure.estimate.eer for figure in found}
+    return {tuple(getattr(figure.key, name) for name in names): figure.estimate.percent for figure in found}
 
 
 def test_each_handset_has_its_own_threshold_and_pooling_has_one():

@@ -5,7 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamer.evaluation.metrics import NO_SCORE, cllr, equal_error_rate, error_rates, minimum_detection_cost
+from streamer.evaluation.metrics import (
+    NO_SCORE,
+    cllr,
+    equal_error_rate,
+    equal_error_threshold,
+    error_rates,
+    minimum_detection_cost,
+)
 
 SCORES = st.lists(st.sampled_from([NO_SCORE, -1.0, 0.0, 0.5, 2.0, 3.0]), min_size=1, max_size=12)
 
@@ -25,6 +32,16 @@ def test_the_curve_is_what_each_threshold_gives(genuine_scores, impostor_scores)
     false_accepts, misses = error_rates(*trials(genuine_scores, impostor_scores))
     assert false_accepts == pytest.approx([np.mean([s >= t for s in impostor_scores]) for t in thresholds])
     assert misses == pytest.approx([np.mean([s < t for s in genuine_scores]) for t in thresholds])
+
+
+@given(SCORES, SCORES)
+def test_the_threshold_gives_the_equal_error_rate(genuine_scores, impostor_scores):
+    threshold = equal_error_threshold(*trials(genuine_scores, impostor_scores))
+    if threshold is None:
+        assert {*genuine_scores, *impostor_scores} == {NO_SCORE}
+    else:
+        errors = np.mean(np.less(genuine_scores, threshold)) + np.mean(np.greater(impostor_scores, threshold))
+        assert 50 * errors == pytest.approx(eer(genuine_scores, impostor_scores))
 
 
 def test_a_weight_is_a_repetition():
