@@ -8,10 +8,12 @@ import time
 from collections.abc import Callable
 from itertools import count
 from pathlib import Path
+from random import random
 from tempfile import TemporaryDirectory
 
 from streamer.store import Draft, Store, open_store
 from streamer.store.keys import new_key
+from streamer.store.recordings import StoredRecording
 
 
 def fill(store: Store, speakers: int) -> None:
@@ -19,8 +21,10 @@ def fill(store: Store, speakers: int) -> None:
     with store.database.transaction("write") as transaction:
         for number in range(speakers):
             name = f"speaker {number}"
-            transaction.run("INSERT INTO speakers VALUES (?, ?, 7, 30, NULL, 0, 0, 0, 0, 0)", name, name)
-            store.vault.put(transaction, name, new_key(), {"model": new_key()})
+            transaction.run(
+                "INSERT INTO speakers VALUES (?, ?, 7, 30, NULL, 0, 0, 0, 0, 0, 0, ?)", name, name, random()
+            )
+            store.vault.put(transaction, name, [StoredRecording(1, 0, 30, None, new_key(), None)], {"model": new_key()})
 
 
 def report(label: str, operation: Callable[[], object], repeats: int) -> None:

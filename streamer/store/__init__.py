@@ -1,7 +1,7 @@
 """Speakers in SQLite or PostgreSQL.
 
-    store = open_store(location)   # .speakers, .groups, .attempts, .audit
-    roster = Roster(store, engine) # .voiceprint(name), .group(name), .watchlist(name)
+    store = open_store(location)   # .speakers, .groups, .attempts, .audit, .opt_outs, .settings
+    roster = Roster(store, engine) # .voiceprint(name), .group(name), .watchlist(*names), .cohort()
 
 `Roster` (store.roster) and `PendingEnrollment` (store.enrolling) need the engine, so they are imported from their own
 modules, and listing or deleting speakers does not load it.

@@ -28,13 +28,19 @@ class Attempts:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def begin(self, name: str, *, limit: int = MAX_ATTEMPTS, window: float = WINDOW_SECONDS) -> Attempt | None:
-        """Count a claim for `window` seconds, or raise LockedError. A limit of 0 counts nothing and gives None."""
+    def begin(
+        self, name: str, *, limit: int = MAX_ATTEMPTS, window: float = WINDOW_SECONDS, enrolled: bool = True
+    ) -> Attempt | None:
+        """Count a claim for `window` seconds, or raise LockedError. A limit of 0 counts nothing and gives None.
+
+        A claim on a name that is not `enrolled` counts too, until its time is up or the name is given a voice.
+        """
         if not limit:
             return None
         attempt = Attempt(checked_name(name), secrets.token_hex(8), window)
         with self._database.transaction("write") as transaction:
-            self._lock(transaction, attempt.name)
+            if not self._lock(transaction, attempt.name) and enrolled:
+                raise unknown_speaker(attempt.name)
             now = time.time()
             expiries = _expiries(transaction, attempt.name)
             _refuse_if_locked(attempt.name, expiries, limit)
@@ -75,13 +81,20 @@ class Attempts:
     def unlock(self, name: str, *, actor: str) -> None:
         name = checked_name(name)
         with self._database.transaction("durable") as transaction:
-            self._lock(transaction, name)
-            transaction.run("DELETE FROM attempts WHERE name = ?", name)
+            enrolled = self._lock(transaction, name)
+            if not (transaction.run("DELETE FROM attempts WHERE name = ?", name) or enrolled):
+                raise unknown_speaker(name)
             write_entry(transaction, "unlock", name, actor)
 
-    def _lock(self, transaction: Transaction, name: str) -> None:
-        if transaction.row(f"SELECT 1 FROM speakers WHERE name = ?{self._database.for_update}", name) is None:
-            raise unknown_speaker(name)
+    def prune(self) -> None:
+        """Forget the claims that no longer count. A mistyped name may never be claimed again."""
+        with self._database.transaction("write") as transaction:
+            expired = f"SELECT name, id FROM attempts WHERE expires_at <= ?{self._database.skip_locked}"
+            transaction.run(f"DELETE FROM attempts WHERE (name, id) IN ({expired})", time.time())
+
+    def _lock(self, transaction: Transaction, name: str) -> bool:
+        """False if there is no such speaker."""
+        return transaction.row(f"SELECT 1 FROM speakers WHERE name = ?{self._database.for_update}", name) is not None
 
 
 def _expiries(transaction: Transaction, name: str) -> list[float]:

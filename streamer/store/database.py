@@ -43,7 +43,7 @@ class Database(ABC):
     """Safe to share between threads, but not across a fork."""
 
     marker: ClassVar[str]
-    dialect: ClassVar[dict[str, str]]  # what the migrations leave to each database
+    dialect: ClassVar[dict[str, str]]  # the SQL that differs between the databases
     for_update: ClassVar[str]
     skip_locked: ClassVar[str]
     driver_error: ClassVar[type[Exception]]

@@ -2,8 +2,12 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from streamer import Group
 from streamer.arrays import Pcm
+from streamer.store.errors import opted_out
+from streamer.store.recordings import with_room_for_one
 from streamer.store.roster import Roster
 from streamer.store.speakers import Draft, Mode, Speaker, already_enrolled
 
@@ -28,16 +32,21 @@ class PendingEnrollment:
         self._roster, self._mode = roster, mode
         self._draft = Draft(name, b"", consent=consent, groups=groups, watchlists=watchlists).checked()
         self.name = self._draft.name
+        if self.name in roster.store.opt_outs:
+            raise opted_out(self.name)
         if mode == "new" and self.name in roster.store.speakers:
             raise already_enrolled(self.name)
-        self._extends: int | None
-        earlier, self._extends = roster.speech(self.name) if mode == "add" else (None, None)
+        self._extends: int | None = None
+        earlier = None
+        if mode == "add":
+            stored, self._extends = roster.recordings(self.name)
+            earlier = np.frombuffer(b"".join(one.speech for one in with_room_for_one(stored)), "<i2")
         self.enrollment = roster.engine.enrollment(earlier=earlier)
 
     def commit(self, *, actor: str) -> Speaker:
         """Raises EnrollmentError if the speech is not fit. Returns once the speaker is safely stored."""
         enrolled, draft = self.enrollment.finish(), self._draft
-        speech = enrolled.speech.astype("<i2").tobytes()
+        speech = np.round(self.enrollment.speech() * 32768).clip(-32768, 32767).astype("<i2").tobytes()
         return self._roster.store.speakers.save(
             Draft(self.name, speech, round(float(enrolled.snr_db), 1), draft.consent, draft.groups, draft.watchlists),
             mode=self._mode,

@@ -15,13 +15,13 @@ class StoreError(StreamerError):
 
 
 class NotFoundError(StreamerError):
-    """Codes: `unknown_speaker`, `unknown_group`, `empty_group`."""
+    """Codes: `unknown_speaker`, `opted_out`, `not_opted_out`, `unknown_recording`, `unknown_group`, `empty_group`."""
 
     code = "unknown_speaker"
 
 
 class ConflictError(StreamerError):
-    """Codes: `already_enrolled`, `changed_meanwhile`, `watchlist`."""
+    """Codes: `already_enrolled`, `changed_meanwhile`, `first_recording`, `watchlist`."""
 
     code = "already_enrolled"
 
@@ -41,6 +41,13 @@ class LockedError(StreamerError):
 
 def unknown_speaker(name: str) -> NotFoundError:
     return NotFoundError(f"No speaker is named {name}. `streamer speakers list` shows who is enrolled.")
+
+
+def opted_out(name: str) -> NotFoundError:
+    return NotFoundError(
+        f"{name} has opted out, so no voice is kept under that name. `streamer speakers opt-in` allows one again.",
+        code="opted_out",
+    )
 
 
 def speaker_gone() -> ConflictError:

@@ -11,6 +11,10 @@ from streamer.store.names import checked_group, checked_name
 from streamer.store.schema import next_revision
 
 _TOUCH_MEMBERS = "UPDATE speakers SET revision = ? WHERE name IN (SELECT name FROM members WHERE group_name = ?)"
+NOT_WATCHED = (
+    "NOT EXISTS (SELECT 1 FROM members m JOIN speaker_groups g USING (group_name) "
+    "WHERE m.name = speakers.name AND g.watchlist = 1)"
+)
 
 
 class GroupInfo(msgspec.Struct, frozen=True):

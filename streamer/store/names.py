@@ -27,6 +27,10 @@ def checked_group(text: str) -> str:
     return checked_name(text, "A group's name")
 
 
+def checked_call_id(text: str) -> str:
+    return checked_name(text, "A call's id", MAX_REFERENCE)
+
+
 def folded(text: str) -> str:
     """The form that is searched and sorted: no case and no accents."""
     letters = unicodedata.normalize("NFKD", _UNSAFE.sub("", text).casefold())

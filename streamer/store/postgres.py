@@ -29,6 +29,9 @@ class PostgresDatabase(Database):
         # The planner's statistics hold samples of a column, which would outlive their rows. Stating the type again
         # drops those that it has.
         "never_sample_keys": "ALTER TABLE speaker_keys ALTER sealed TYPE BYTEA, ALTER sealed SET STATISTICS 0",
+        "random": "random()",
+        "call_id": "(details::json ->> 'call_id')",
+        "watchlist_match": "(details::json ->> 'watchlist_match')",
     }
     for_update = " FOR NO KEY UPDATE"
     skip_locked = " FOR UPDATE SKIP LOCKED"

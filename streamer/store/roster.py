@@ -10,19 +10,18 @@ import numpy as np
 
 from streamer import Engine, Group, Voiceprint
 from streamer.arrays import Pcm
+from streamer.store.cohort import Cohort
 from streamer.store.database import Record, Transaction
 from streamer.store.errors import ConflictError, NotFoundError
-from streamer.store.groups import is_watchlist
+from streamer.store.groups import NOT_WATCHED, is_watchlist
 from streamer.store.names import checked_group, checked_name
+from streamer.store.recordings import StoredRecording
 from streamer.store.store import Store
 
 ProgressBar = Callable[[], AbstractContextManager[Callable[[str, float], None]]]
 MAX_PREPARED_GROUPS = 256
 _BATCH = 500
-_NOT_WATCHED = (
-    "NOT EXISTS (SELECT 1 FROM members m JOIN speaker_groups g USING (group_name) "
-    "WHERE m.name = speakers.name AND g.watchlist = 1)"
-)
+_MAKING = "Making voiceprints for this model"
 
 
 def _no_progress_bar() -> AbstractContextManager[Callable[[str, float], None]]:
@@ -30,17 +29,16 @@ def _no_progress_bar() -> AbstractContextManager[Callable[[str, float], None]]:
 
 
 class _Selection(NamedTuple):
-    """A group or everyone, with or without those who are on a watch list."""
+    """The members of some groups, or with none everyone, with or without those who are on a watch list."""
 
-    group: str | None
+    groups: tuple[str, ...]
     watched: bool
 
     def rows(self, transaction: Transaction, columns: str) -> list[Record]:
-        allowed = "TRUE" if self.watched else _NOT_WATCHED
-        if self.group is None:
-            return transaction.rows(f"SELECT {columns} FROM speakers WHERE {allowed}")
-        sql = f"SELECT {columns} FROM members JOIN speakers USING (name) WHERE group_name = ? AND {allowed}"
-        return transaction.rows(sql, self.group)
+        allowed = "TRUE" if self.watched else NOT_WATCHED
+        members = f"name IN (SELECT name FROM members WHERE group_name IN ({', '.join('?' * len(self.groups))}))"
+        sql = f"SELECT {columns} FROM speakers WHERE {members if self.groups else 'TRUE'} AND {allowed}"
+        return transaction.rows(sql, *self.groups)
 
 
 class _Prepared(NamedTuple):
@@ -58,6 +56,7 @@ class Roster:
     def __init__(self, store: Store, engine: Engine, progress_bar: ProgressBar = _no_progress_bar) -> None:
         self.store, self.engine, self._progress_bar = store, engine, progress_bar
         self._prepared: OrderedDict[_Selection, _Prepared] = OrderedDict()
+        self.site_voices = Cohort(store, engine, self.voiceprint)
         self._bookkeeping = threading.Lock()
         # A burst of calls prepares its group once, and a large group holds up few others.
         self._preparing = [threading.Lock() for _ in range(64)]
@@ -69,17 +68,30 @@ class Roster:
 
     def group(self, name: str | None = None) -> Group:
         """Whom to identify among: a group, or by default everyone, but never anyone who is on a watch list."""
-        return self._group(_Selection(name if name is None else checked_group(name), watched=False))
+        return self._group(_Selection(() if name is None else (checked_group(name),), watched=False))
 
-    def watchlist(self, name: str) -> Group:
-        """Whom to watch for. Any group can serve."""
-        return self._group(_Selection(checked_group(name), watched=True))
+    def watchlist(self, name: str, *others: str) -> Group:
+        """Whom to watch for: the members of all these. Any group can serve."""
+        return self._group(_Selection(tuple(sorted(set(map(checked_group, (name, *others))))), watched=True))
+
+    def cohort(self) -> Group | None:
+        """For `cohort=`: up to 1,000 of the store's voices. None while it has none."""
+        steps = self.site_voices.complete()
+        if next(steps, 1) < 1:
+            with self._progress_bar() as progress:
+                for share in steps:
+                    progress(_MAKING, share)
+        return self.site_voices.group()
+
+    def recordings(self, name: str) -> tuple[list[StoredRecording], int]:
+        """The stored recordings, and the revision at which they were saved."""
+        with self.store.database.transaction() as transaction:
+            return self.store.vault.recordings(transaction, checked_name(name))
 
     def speech(self, name: str) -> tuple[Pcm, int]:
-        """The stored speech, and the revision at which it was saved."""
-        with self.store.database.transaction() as transaction:
-            speech, revision = self.store.vault.speech(transaction, checked_name(name))
-        return np.frombuffer(speech, "<i2"), revision
+        """The recordings' speech at 8 kHz, one after the other, and that revision."""
+        recordings, revision = self.recordings(name)
+        return np.frombuffer(b"".join(recording.speech for recording in recordings), "<i2"), revision
 
     def voiceprints(self, names: Sequence[str]) -> dict[str, Voiceprint]:
         """Leaves out anyone who has been deleted since the names were read."""
@@ -109,7 +121,7 @@ class Roster:
             for done, name in enumerate(names, 1):
                 with suppress(NotFoundError):
                     yield name, self._rebuild(name)
-                progress("Making voiceprints for this model", done / len(names))
+                progress(_MAKING, done / len(names))
 
     def _rebuild(self, name: str) -> Voiceprint:
         speech, revision = self.speech(name)
@@ -124,10 +136,9 @@ class Roster:
                 revision = transaction.value("SELECT revision FROM streamer")
                 if prepared and prepared.store_revision == revision:
                     return prepared.group
-                if selection.group and is_watchlist(transaction, selection.group) and not selection.watched:
-                    raise ConflictError(
-                        f"{selection.group} is a watch list, so no one is identified in it.", code="watchlist"
-                    )
+                for name in selection.groups:
+                    if is_watchlist(transaction, name) and not selection.watched:
+                        raise ConflictError(f"{name} is a watch list, so no one is identified in it.", code="watchlist")
                 # Joining or changing raises the latest revision among the members; only leaving lowers their number.
                 (signature,) = selection.rows(transaction, "count(*), max(revision)")
                 group = prepared.group if prepared and prepared.signature == signature else None
@@ -150,7 +161,7 @@ class Roster:
 
 
 def _empty(selection: _Selection) -> NotFoundError:
-    if selection.group is None:
+    if not selection.groups:
         return NotFoundError("There is no one to identify. Enroll someone with `streamer enroll`.", code="empty_group")
     others = "" if selection.watched else ", other than any who are on a watch list"
-    return NotFoundError(f"The group {selection.group} has no members{others}.", code="empty_group")
+    return NotFoundError(f"The group {' and '.join(selection.groups)} has no members{others}.", code="empty_group")

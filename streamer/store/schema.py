@@ -1,5 +1,7 @@
 """The tables, as a list of migrations. A store's schema version is the number of them that it has had."""
 
+import time
+
 from streamer.store.database import Database, Transaction
 from streamer.store.errors import StoreError
 from streamer.store.keys import Keyring, key_id
@@ -66,6 +68,61 @@ MIGRATIONS = [
     UPDATE streamer SET erasures = revision;
     {never_sample_keys}
     """,
+    # `used_at` is the latest enrollment, addition or accept. Earlier versions did not note it, so it starts now.
+    # `lot` orders the speakers for the cohort. An attempt may now be on a name that has no voice.
+    """
+    CREATE TABLE recordings (
+        name {name} NOT NULL REFERENCES speakers ON DELETE CASCADE,
+        number INTEGER NOT NULL,
+        recorded_at DOUBLE PRECISION NOT NULL,
+        speech_seconds DOUBLE PRECISION NOT NULL,
+        snr_db DOUBLE PRECISION,
+        call_id TEXT,
+        has_wideband INTEGER NOT NULL,
+        sealed {blob} NOT NULL,
+        sealed_wideband {blob},
+        PRIMARY KEY (name, number)
+    );
+    INSERT INTO recordings
+        SELECT name, 1, enrolled_at, speech_seconds, snr_db, NULL, 0, sealed, NULL
+        FROM speech JOIN speakers USING (name);
+    DROP TABLE speech;
+
+    ALTER TABLE speakers ADD COLUMN used_at DOUBLE PRECISION NOT NULL DEFAULT 0;
+    ALTER TABLE speakers ADD COLUMN lot DOUBLE PRECISION NOT NULL DEFAULT 0;
+    UPDATE speakers SET used_at = {now}, lot = {random};
+    CREATE INDEX speakers_by_lot ON speakers (lot, name);
+
+    ALTER TABLE attempts RENAME TO attempts_on_speakers;
+    CREATE TABLE attempts (
+        name {name} NOT NULL,
+        id TEXT NOT NULL,
+        expires_at DOUBLE PRECISION NOT NULL,
+        CONSTRAINT attempts_by_name PRIMARY KEY (name, id)
+    );
+    INSERT INTO attempts SELECT name, id, expires_at FROM attempts_on_speakers;
+    DROP TABLE attempts_on_speakers;
+
+    CREATE INDEX audit_by_time ON audit (at);
+    CREATE INDEX audit_by_call ON audit ({call_id});
+    CREATE INDEX audit_by_watchlist_match ON audit ({watchlist_match}) WHERE {watchlist_match} IS NOT NULL;
+
+    CREATE TABLE opt_outs (name {name} PRIMARY KEY, at DOUBLE PRECISION NOT NULL);
+    CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    CREATE TABLE outbox (
+        id {serial},
+        queue TEXT NOT NULL,
+        call_id {name} NOT NULL,
+        message_id TEXT NOT NULL,
+        created_at DOUBLE PRECISION NOT NULL,
+        due_at DOUBLE PRECISION NOT NULL,
+        tries INTEGER NOT NULL,
+        key_id TEXT NOT NULL,
+        sealed {blob} NOT NULL
+    );
+    CREATE INDEX outbox_by_call ON outbox (call_id, id);
+    CREATE INDEX outbox_by_turn ON outbox (queue, due_at)
+    """,
 ]
 
 
@@ -78,7 +135,7 @@ def prepare(database: Database, keyring: Keyring) -> None:
         database.lock_schema(transaction)
         version = _version(database, transaction, keyring)
         for migration in MIGRATIONS[version:]:
-            for statement in migration.format(**database.dialect).split(";"):
+            for statement in migration.format(now=time.time(), **database.dialect).split(";"):
                 transaction.run(statement)
         transaction.run("UPDATE streamer SET schema_version = ?", len(MIGRATIONS))
         if version == 0:

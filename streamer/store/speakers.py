@@ -1,6 +1,7 @@
 """Saving, finding and erasing speakers."""
 
 import math
+import random
 import time
 from collections.abc import Sequence
 from typing import Literal
@@ -10,14 +11,15 @@ import msgspec
 from streamer.store.audit import write_entry
 from streamer.store.database import Database, Record, Transaction
 from streamer.store.erasure import note_scrub_due, scrub_or_warn
-from streamer.store.errors import ConflictError, speaker_gone, timestamp, unknown_speaker
+from streamer.store.errors import ConflictError, NotFoundError, opted_out, speaker_gone, timestamp
 from streamer.store.groups import is_watchlist, join
+from streamer.store.leaving import erase, expire, has_opted_out, no_voice
 from streamer.store.names import MAX_REFERENCE, checked_group, checked_name, folded
+from streamer.store.recordings import FIRST, RecordingInfo, StoredRecording, with_room_for_one
 from streamer.store.schema import next_revision
 from streamer.store.vault import Vault
 
 Mode = Literal["new", "add", "replace"]
-SPEECH_BYTES_PER_SECOND = 16000
 MAX_PAGE = 1000
 _NAMES_IN_A_QUERY = 500
 _COLUMNS = "name, speech_seconds, snr_db, consent, enrolled_at, updated_at"
@@ -42,7 +44,7 @@ class Page(msgspec.Struct, frozen=True):
 
 
 class Draft(msgspec.Struct, frozen=True):
-    """A speaker to be saved. The speech is 16-bit little-endian samples at 8 kHz."""
+    """A speaker to be saved, with one recording: see `StoredRecording`. An export also gives the `later` ones."""
 
     name: str
     speech: bytes
@@ -51,6 +53,10 @@ class Draft(msgspec.Struct, frozen=True):
     groups: Sequence[str] = ()
     watchlists: Sequence[str] = ()
     enrolled_at: float | None = None
+    wideband: bytes | None = None
+    call_id: str | None = None
+    later: Sequence[StoredRecording] = ()
+    used_at: float | None = None
 
     def checked(self) -> "Draft":
         return msgspec.structs.replace(
@@ -125,63 +131,134 @@ class Speakers:
     ) -> Speaker:
         """Return once the speaker is on the disk. Groups are only ever added to.
 
-        For `add`, the draft holds the merged speech, and `extends` is the revision of the speech that went into it.
+        For `add`, the draft's recording joins those that `with_room_for_one` keeps, and `extends` is the revision of
+        the speech that it was compared with.
         Whoever replaces many speakers may pass `scrub=False`, and scrub the store once at the end.
         """
         draft, now = draft.checked(), time.time()
-        name, seconds = draft.name, len(draft.speech) / SPEECH_BYTES_PER_SECOND
+        name, since = draft.name, draft.enrolled_at or now
+        new = StoredRecording(FIRST, since, draft.snr_db, draft.call_id, draft.speech, draft.wideband)
         with self._database.transaction("durable") as transaction:
             revision = next_revision(transaction)
-            earlier = transaction.row(
-                "SELECT speech_revision, consent, enrolled_at, enrollment_revision FROM speakers WHERE name = ?", name
-            )
-            if mode == "new" and earlier:
+            if has_opted_out(transaction, name):
+                raise opted_out(name)
+            earlier = transaction.value("SELECT speech_revision FROM speakers WHERE name = ?", name)
+            if mode == "new" and earlier is not None:
                 raise already_enrolled(name)
-            consent, since, enrollment = draft.consent, draft.enrolled_at or now, revision
             if mode == "add":
-                if not earlier or earlier[0] != extends:
+                if earlier is None or earlier != extends:
                     raise ConflictError(
                         f"{name} was changed or deleted meanwhile. Try again.", code="changed_meanwhile"
                     )
-                consent, since, enrollment = consent or earlier[1], earlier[2], earlier[3]
-            elif earlier:
-                note_scrub_due(transaction)
-            columns = ("folded", *_COLUMNS.split(", ")[1:], "speech_revision", "revision", "enrollment_revision")
-            transaction.run(
-                f"INSERT INTO speakers (name, {', '.join(columns)}) VALUES (?{', ?' * len(columns)}) "
-                f"ON CONFLICT (name) DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in columns)}",
-                *(name, folded(name), seconds, draft.snr_db, consent, since, now, revision, revision, enrollment),
-            )
-            self._vault.put(transaction, name, draft.speech, voiceprints or {})
+                stored, _ = self._vault.recordings(transaction, name)
+                recordings = [*with_room_for_one(stored), msgspec.structs.replace(new, number=stored[-1].number + 1)]
+                sql = "UPDATE speakers SET consent = coalesce(?, consent), used_at = ? WHERE name = ?"
+                transaction.run(sql, draft.consent, now, name)
+            else:
+                recordings = [new, *draft.later]
+                _give_new_voice(transaction, draft, since, revision)
+                if earlier is None:
+                    transaction.run("DELETE FROM attempts WHERE name = ?", name)  # they were not tries at this voice
+                else:
+                    note_scrub_due(transaction)
+            self._put(transaction, name, recordings, voiceprints or {}, revision)
             groups = sorted({*draft.groups, *draft.watchlists})
             for group in groups:
                 join(transaction, revision, group, [name], watchlist=group in draft.watchlists)
-            action = action or (mode if earlier else "enroll")
-            write_entry(transaction, action, name, actor, speech_seconds=seconds, consent=draft.consent, groups=groups)
+            write_entry(
+                transaction,
+                action or ("enroll" if earlier is None else mode),
+                name,
+                actor,
+                speech_seconds=sum(recording.seconds for recording in recordings),
+                recording=recordings[-1].number,
+                consent=draft.consent,
+                groups=groups,
+                call_id=None if action else draft.call_id,
+            )
             speaker = _get(transaction, name)
-        if earlier and mode == "replace" and scrub:
+        if earlier is not None and mode == "replace" and scrub:
             scrub_or_warn(self._database)
         return speaker
 
-    def delete(self, *names: str, actor: str) -> bool:
+    def recordings(self, name: str) -> list[RecordingInfo]:
+        with self._database.transaction() as transaction:
+            rows = transaction.rows(
+                "SELECT number, recorded_at, speech_seconds, snr_db, has_wideband, call_id FROM recordings "
+                "WHERE name = ? ORDER BY number",
+                name := checked_name(name),
+            )
+            if not rows:
+                raise no_voice(transaction, name)
+        return [
+            RecordingInfo(number, timestamp(at), seconds, snr_db, bool(wideband), call_id)
+            for number, at, seconds, snr_db, wideband, call_id in rows
+        ]
+
+    def remove_recording(self, name: str, number: int, *, actor: str) -> bool:
+        """Erase one, as `delete` would. It may have been an impostor's, so the speaker's open calls are void."""
+        name = checked_name(name)
+        with self._database.transaction("durable") as transaction:
+            revision = next_revision(transaction)
+            stored, _ = self._vault.recordings(transaction, name)
+            if number == FIRST:
+                raise ConflictError(
+                    "The first recording stays, because every addition must match it. Replace the speaker instead.",
+                    code="first_recording",
+                )
+            if len(kept := [recording for recording in stored if recording.number != number]) == len(stored):
+                raise NotFoundError(
+                    f"{name} has no recording {number}. `streamer speakers show` lists them.", code="unknown_recording"
+                )
+            self._put(transaction, name, kept, {}, revision)
+            transaction.run("UPDATE speakers SET enrollment_revision = ? WHERE name = ?", revision, name)
+            note_scrub_due(transaction)
+            write_entry(transaction, "remove_recording", name, actor, recording=number)
+        return scrub_or_warn(self._database)
+
+    def delete(self, *names: str, forget: bool = False, actor: str) -> bool:
         """Erase the speakers' speech, voiceprints, memberships and attempts, or nothing if one of them is unknown.
 
+        `forget` takes the names out of the audit log too, and also serves for those who were deleted earlier.
         False means that they are deleted, but that the database's files still hold their rows: see `Store.scrub`.
         """
-        with self._database.transaction("durable") as transaction:
-            next_revision(transaction)
-            note_scrub_due(transaction)
-            for name in dict.fromkeys(map(checked_name, names)):
-                if not transaction.run("DELETE FROM speakers WHERE name = ?", name):
-                    raise unknown_speaker(name)
-                write_entry(transaction, "delete", name, actor)
-        return scrub_or_warn(self._database)
+        return erase(self._database, names, forget=forget, actor=actor)
+
+    def expire(self, days: float, *, actor: str) -> int:
+        """Erase and count those who were not accepted, enrolled or added to for so long. Watch lists are spared."""
+        return expire(self._database, days, actor=actor)
+
+    def _put(
+        self,
+        transaction: Transaction,
+        name: str,
+        recordings: Sequence[StoredRecording],
+        voiceprints: dict[str, bytes],
+        revision: int,
+    ) -> None:
+        transaction.run(
+            "UPDATE speakers SET speech_seconds = ?, updated_at = ?, speech_revision = ?, revision = ? WHERE name = ?",
+            *(sum(recording.seconds for recording in recordings), time.time(), revision, revision, name),
+        )
+        self._vault.put(transaction, name, recordings, voiceprints)
+
+
+def _give_new_voice(transaction: Transaction, draft: Draft, since: float, revision: int) -> None:
+    """The columns that describe the recordings are left to `Speakers._put`."""
+    columns = ("snr_db", "consent", "enrolled_at", "used_at", "enrollment_revision")
+    transaction.run(
+        f"INSERT INTO speakers (name, folded, lot, {', '.join(columns)}, speech_seconds, updated_at, speech_revision, "
+        f"revision) VALUES (?, ?, ?{', ?' * len(columns)}, 0, 0, 0, 0) "
+        f"ON CONFLICT (name) DO UPDATE SET {', '.join(f'{column} = excluded.{column}' for column in columns)}",
+        *(draft.name, folded(draft.name), random.random()),
+        *(draft.snr_db, draft.consent, since, draft.used_at or time.time(), revision),
+    )
 
 
 def _get(transaction: Transaction, name: str) -> Speaker:
     rows = transaction.rows(f"SELECT {_COLUMNS} FROM speakers WHERE name = ?", name)
     if not rows:
-        raise unknown_speaker(name)
+        raise no_voice(transaction, name)
     return _describe(transaction, rows)[0]
 
 

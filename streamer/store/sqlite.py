@@ -21,7 +21,15 @@ _MOVE_BYTES = 16 << 20
 
 class SqliteDatabase(Database):
     marker = "?"
-    dialect: ClassVar = {"name": "TEXT", "blob": "BLOB", "serial": "INTEGER PRIMARY KEY", "never_sample_keys": ""}
+    dialect: ClassVar = {
+        "name": "TEXT",
+        "blob": "BLOB",
+        "serial": "INTEGER PRIMARY KEY",
+        "never_sample_keys": "",
+        "random": "abs(random() / 9223372036854775808.0)",
+        "call_id": "json_extract(details, '$.call_id')",
+        "watchlist_match": "json_extract(details, '$.watchlist_match')",
+    }
     for_update = skip_locked = ""  # A writer holds the whole file.
     driver_error = sqlite3.Error
 

@@ -12,8 +12,10 @@ from streamer.store.erasure import scrub, scrub_or_warn
 from streamer.store.errors import StoreError
 from streamer.store.groups import Groups
 from streamer.store.keys import Keyring
-from streamer.store.names import checked_name
+from streamer.store.leaving import OptOuts
+from streamer.store.names import checked_call_id
 from streamer.store.schema import prepare
+from streamer.store.settings import StoreSettings
 from streamer.store.speakers import Speakers
 from streamer.store.sqlite import SqliteDatabase
 from streamer.store.vault import Vault
@@ -31,6 +33,8 @@ class Store:
         self.groups = Groups(database)
         self.attempts = Attempts(database)
         self.audit = AuditLog(database)
+        self.opt_outs = OptOuts(database)
+        self.settings = StoreSettings(database)
         self._next_pruning = 0.0
 
     def revision(self) -> int:
@@ -51,7 +55,7 @@ class Store:
                 "INSERT INTO calls VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET expires_at = excluded.expires_at "
                 "WHERE calls.expires_at < ?"
             )
-            return bool(transaction.run(sql, checked_name(call_id, "A call's id", 512), now + remember_seconds, now))
+            return bool(transaction.run(sql, checked_call_id(call_id), now + remember_seconds, now))
 
     def rotate_key(self, *, newest: bool = False, actor: str) -> None:
         """Move to a new master key, or with `newest` to the last one in the keyring, in one transaction."""

@@ -1,4 +1,4 @@
-"""The encrypted part of the store: each speaker's speech and cached voiceprints.
+"""The encrypted part of the store: each speaker's recordings and cached voiceprints.
 
 Each enrollment has a key of its own, sealed by the master key. Rotation therefore rewrites 60 bytes a speaker, and
 erasing those bytes makes any leftover copy of the speech unreadable.
@@ -9,8 +9,10 @@ from collections.abc import Sequence
 from streamer.store.audit import write_entry
 from streamer.store.database import Database, Transaction
 from streamer.store.erasure import note_scrub_due
-from streamer.store.errors import StoreError, unknown_speaker
+from streamer.store.errors import StoreError
 from streamer.store.keys import Keyring, key_id, new_key, seal, unseal
+from streamer.store.leaving import no_voice
+from streamer.store.recordings import FIRST, StoredRecording
 from streamer.store.schema import next_revision
 
 
@@ -20,32 +22,44 @@ class Vault:
     def __init__(self, database: Database, keyring: Keyring) -> None:
         self._database, self._keyring = database, keyring
 
-    def put(self, transaction: Transaction, name: str, speech: bytes, voiceprints: dict[str, bytes]) -> None:
+    def put(
+        self, transaction: Transaction, name: str, recordings: Sequence[StoredRecording], voiceprints: dict[str, bytes]
+    ) -> None:
         """Replace all that is kept of a speaker's voice. `voiceprints` is keyed by the fingerprint of the model."""
         key = new_key()
-        for table, sealed in (
-            ("speaker_keys", seal(self._master(transaction), key, f"key of {name}")),
-            ("speech", seal(key, speech, f"speech of {name}")),
-        ):
+        transaction.run(
+            "INSERT INTO speaker_keys VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET sealed = excluded.sealed",
+            *(name, seal(self._master(transaction), key, f"key of {name}")),
+        )
+        transaction.run("DELETE FROM recordings WHERE name = ?", name)
+        for one in recordings:
+            purpose = _speech_purpose(name, one.number)
+            wideband = one.wideband and seal(key, one.wideband, f"wideband {purpose}")
             transaction.run(
-                f"INSERT INTO {table} VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET sealed = excluded.sealed",
-                *(name, sealed),
+                "INSERT INTO recordings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                *(name, one.number, one.recorded_at, one.seconds, one.snr_db, one.call_id, int(bool(wideband))),
+                *(seal(key, one.speech, purpose), wideband),
             )
         transaction.run("DELETE FROM voiceprints WHERE name = ?", name)
         for model, voiceprint in voiceprints.items():
             _insert_voiceprint(transaction, key, name, model, voiceprint)
 
-    def speech(self, transaction: Transaction, name: str) -> tuple[bytes, int]:
-        """The speech, and the revision of the store at which it was saved."""
-        row = transaction.row(
-            "SELECT k.sealed, s.sealed, speech_revision FROM speakers "
-            "JOIN speaker_keys k USING (name) JOIN speech s USING (name) WHERE name = ?",
+    def recordings(self, transaction: Transaction, name: str) -> tuple[list[StoredRecording], int]:
+        """From the first to the newest, and the revision of the store at which they were saved."""
+        sql = "SELECT sealed, speech_revision FROM speakers JOIN speaker_keys USING (name) WHERE name = ?"
+        if (row := transaction.row(sql, name)) is None:
+            raise no_voice(transaction, name)
+        key, recordings = unseal(self._master(transaction), row[0], f"key of {name}"), []
+        for number, recorded_at, snr_db, call_id, sealed, sealed_wideband in transaction.rows(
+            "SELECT number, recorded_at, snr_db, call_id, sealed, sealed_wideband FROM recordings WHERE name = ? "
+            "ORDER BY number",
             name,
-        )
-        if row is None:
-            raise unknown_speaker(name)
-        key = unseal(self._master(transaction), row[0], f"key of {name}")
-        return unseal(key, row[1], f"speech of {name}"), row[2]
+        ):
+            purpose = _speech_purpose(name, number)
+            wideband = sealed_wideband and unseal(key, sealed_wideband, f"wideband {purpose}")
+            speech = unseal(key, sealed, purpose)
+            recordings.append(StoredRecording(number, recorded_at, snr_db, call_id, speech, wideband))
+        return recordings, row[1]
 
     def voiceprints(self, names: Sequence[str], model: str) -> dict[str, bytes]:
         """Those of a few hundred speakers that are cached for the model."""
@@ -91,6 +105,10 @@ class Vault:
 
     def _master(self, transaction: Transaction) -> bytes:
         return self._keyring.find(transaction.value("SELECT key_id FROM streamer"))
+
+
+def _speech_purpose(name: str, number: int) -> str:
+    return f"speech of {name}" if number == FIRST else f"speech {number} of {name}"
 
 
 def _purpose(name: str, model: str) -> str:

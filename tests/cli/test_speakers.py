@@ -70,3 +70,15 @@ def test_delete_says_erased_only_when_it_is(cli, monkeypatch):
         assert cli("speakers", "delete", "bob").out == "Deleted bob, but the erasure is not finished.\n"
         cli("speakers", "scrub").assert_error("another program is reading")
     assert cli("speakers", "scrub").status == 0
+
+
+def test_opting_out_and_searching_the_audit_log(cli):
+    assert cli("speakers", "opt-out", "alice").out == "alice has opted out. Their voice is deleted.\n"
+    cli("speakers", "show", "alice").assert_error("alice has opted out")
+    (entry,) = cli("speakers", "audit", "--json", "--action", "opt_out", "--since", "2020-01-01").objects
+    assert entry["name"] == "alice"
+    cli("speakers", "delete", "bob", "--forget")
+    assert "bob" not in cli("speakers", "audit").out
+    cli("speakers", "audit", "--until", "yesterday").assert_error("not a date")
+    cli("speakers", "opt-in", "alice")
+    assert cli("speakers", "opt-outs", "--json").objects == []

@@ -21,7 +21,7 @@ def save(store, name, *, mode="new", **fields):
 
 def stored_speech(store, name):
     with store.database.transaction() as transaction:
-        return store.vault.speech(transaction, name)[0]
+        return b"".join(recording.speech for recording in store.vault.recordings(transaction, name)[0])
 
 
 def names(store, **filters):

@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from streamer.store import open_store
+from streamer.store import Draft, open_store
 from streamer.store.archive import export_speakers, import_speakers
 from tests.store.people import fails_with, names, save, speech_for, stored_speech
 
@@ -67,3 +67,32 @@ def test_a_bad_file_imports_nothing(exported, tmp_path, spoil, passphrase, messa
         with fails_with("bad_export", message):
             import_speakers(store, exported, passphrase, **QUIETLY)
         assert (names(store), store.groups.all()) == ([], [])
+
+
+def test_every_recording_and_the_time_of_the_last_accept_move_too(store, tmp_path):
+    def held(store):
+        with store.database.transaction() as transaction:
+            return store.vault.recordings(transaction, "alice")[0], transaction.rows("SELECT used_at FROM speakers")
+
+    save(store, "alice", wideband=b"wide", call_id="first")
+    more = Draft("alice", b"more", 12.5, wideband=b"wider", call_id="second")
+    store.speakers.save(more, mode="add", extends=store.revision(), actor="test")
+    export_speakers(store, tmp_path / "export", PASSPHRASE, **QUIETLY)
+    with open_store(tmp_path / "target.db") as target:
+        import_speakers(target, tmp_path / "export", PASSPHRASE, **QUIETLY)
+        assert held(target) == held(store)
+
+
+def test_an_opt_out_holds_across_export_and_import_both_ways(store, exported, tmp_path):
+    store.opt_outs.add("alice", actor="test")
+    assert import_speakers(store, exported, PASSPHRASE, existing="replace", **QUIETLY) == 1
+    assert names(store) == ["mallory"]
+    export_speakers(store, again := tmp_path / "again", PASSPHRASE, **QUIETLY)
+    with open_store(tmp_path / "target.db") as target:
+        save(target, "alice")
+        with fails_with("already_enrolled", "alice"):
+            import_speakers(target, again, PASSPHRASE, **QUIETLY)
+        import_speakers(target, again, PASSPHRASE, existing="skip", **QUIETLY)
+        assert (names(target), target.opt_outs.all()) == (["alice", "mallory"], [])
+        import_speakers(target, again, PASSPHRASE, existing="replace", **QUIETLY)
+        assert (names(target), target.opt_outs.all()) == (["mallory"], store.opt_outs.all())

@@ -143,7 +143,7 @@ def test_a_missing_or_wrong_key_is_an_error_that_changes_nothing(store, location
 def test_one_speakers_rows_cannot_stand_in_for_anothers(store):
     save(store, "alice")
     save(store, "mallory")
-    for table in ("speaker_keys", "speech", "voiceprints"):
+    for table in ("speaker_keys", "recordings", "voiceprints"):
         sql(store, f"UPDATE {table} SET sealed = (SELECT sealed FROM {table} WHERE name = 'mallory')")
     with fails_with("bad_store", "altered"):
         store.vault.voiceprints(["alice"], "model")

@@ -62,6 +62,9 @@ def test_a_released_store_holds_all_that_it_held(expected, location, engine):
         with fails_with("locked"):
             store.attempts.begin(ZOE)
         assert not store.take_call("call-1")
+        assert store.speakers.expire(1, actor="test") == 0
+        (first,) = store.speakers.recordings("alice")
+        assert first.recorded_at == store.speakers.get("alice").enrolled_at
         assert_voices_are_whole(Roster(store, engine), expected)
 
 

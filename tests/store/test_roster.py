@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import streamer
-from streamer.store import Draft
+from streamer.store import Draft, cohort
 from streamer.store.enrolling import Lookalikes, PendingEnrollment
 from streamer.store.roster import Roster
 from tests.parts import CLIP_RATE, clip
-from tests.store.people import fails_with
+from tests.store.people import fails_with, sql
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +100,48 @@ def test_lookalikes_include_watch_lists_and_not_the_speaker(store, engine, put):
     put("bob", watchlists=["fraud"])
     put("robert", "bob")
     assert Lookalikes(Roster(store, engine)).of("robert") == ["bob"]
+
+
+def test_several_watch_lists_are_one_group(store, engine, put):
+    put("alice", watchlists=["ours"])
+    put("bob", watchlists=["ours", "theirs"])
+    put("carol", watchlists=["theirs"])
+    roster = Roster(store, engine)
+    assert roster.watchlist("ours", "theirs").names == ("alice", "bob", "carol")
+    with fails_with("unknown_group", "thiers"):
+        roster.watchlist("ours", "thiers")
+
+
+def test_the_cohort_is_a_bounded_sample_that_follows_every_worker(store, other_worker, engine, put, monkeypatch):
+    monkeypatch.setattr(cohort, "MAX_COHORT", 4)
+    roster = Roster(other_worker, engine)
+    assert roster.cohort() is None
+    for number in range(7):
+        put(str(number), "alice")
+    sample = roster.cohort()
+    assert len(sample) == 4
+    assert Roster(store, engine).cohort().names == sample.names
+
+    store.speakers.delete(next(name for name in "0123456" if name not in sample.names), actor="test")
+    assert roster.cohort() is sample
+
+    read, voiceprints = [], other_worker.vault.voiceprints
+    monkeypatch.setattr(
+        other_worker.vault, "voiceprints", lambda names, model: read.extend(names) or voiceprints(names, model)
+    )
+    store.opt_outs.add(sample.names[0], actor="test")
+    *stayed, new = roster.cohort().names
+    assert (stayed, read) == (list(sample.names[1:]), [new])
+    put(new, "bob")
+    roster.cohort()
+    assert read == [new, new]
+
+
+def test_the_cohort_makes_missing_voiceprints_and_passes_over_a_damaged_one(store, engine, put):
+    for name in ("alice", "bob", "carol"):
+        put(name)
+    sql(store, "DELETE FROM voiceprints WHERE name = 'alice'")
+    sql(store, "UPDATE voiceprints SET sealed = ? WHERE name = 'bob'", b"damaged")
+    roster = Roster(store, engine)
+    assert roster.site_voices.group().names == ("carol",)
+    assert set(roster.cohort().names) == {"alice", "carol"}

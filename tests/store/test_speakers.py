@@ -34,7 +34,7 @@ def test_of_two_additions_to_the_same_speech_the_second_is_refused(store):
     assert store.speakers.save(Draft("alice", b"11"), mode="add", extends=revision, actor="test").consent == "form 7"
     with fails_with("changed_meanwhile"):
         store.speakers.save(Draft("alice", b"22"), mode="add", extends=revision, actor="test")
-    assert stored_speech(store, "alice") == b"11"
+    assert stored_speech(store, "alice") == speech_for("alice") + b"11"
 
 
 def test_one_of_many_workers_gets_a_new_name(store, other_worker):
@@ -100,7 +100,7 @@ def test_deleting_leaves_only_the_audit_log(store):
         store.speakers.delete("alice", "nobody", actor="test")
     assert "alice" in store.speakers
     store.speakers.delete("alice", actor="operator")
-    for table in ("speakers", "speaker_keys", "speech", "voiceprints", "members", "attempts"):
+    for table in ("speakers", "speaker_keys", "recordings", "voiceprints", "members", "attempts"):
         assert sql(store, f"SELECT * FROM {table}") == []
     log = [(entry.action, entry.actor) for entry in store.audit.entries("alice")]
     assert log == [("delete", "operator"), ("enroll", "test")]

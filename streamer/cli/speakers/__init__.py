@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from streamer.cli import options
-from streamer.cli.speakers import people, upkeep
+from streamer.cli.speakers import leaving, people, upkeep
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         return action
 
     people.add_actions(add_action)
+    leaving.add_actions(add_action)
     upkeep.add_actions(add_action)
 
 

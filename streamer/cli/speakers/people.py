@@ -10,6 +10,7 @@ from streamer.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
     from streamer.store import Speaker, Store
+    from streamer.store.recordings import RecordingInfo
 
 Action = Callable[[argparse.Namespace, "Store"], None]
 AddAction = Callable[[str, Action], argparse.ArgumentParser]
@@ -22,7 +23,6 @@ def add_actions(add: AddAction) -> None:
     listing.add_argument("--offset", type=options.whole_number, default=0, metavar="N", help="pass over the first N")
     listing.add_argument("--limit", type=options.whole_number, metavar="N", help="at most N (default: all)")
     add("show", _show).add_argument("name", metavar="NAME")
-    add("delete", _delete).add_argument("names", nargs="+", metavar="NAME")
     add("unlock", _unlock).add_argument("name", metavar="NAME")
     add("groups", _groups)
     joining = add("group", _group)
@@ -66,8 +66,9 @@ def _show(args: argparse.Namespace, store: "Store") -> None:
     import msgspec
 
     speaker, attempts = store.speakers.get(args.name), store.attempts.count(args.name)
+    recordings = store.speakers.recordings(args.name)
     if args.json:
-        print_json({**msgspec.structs.asdict(speaker), "attempts": attempts})
+        print_json({**msgspec.structs.asdict(speaker), "attempts": attempts, "recordings": recordings})
         return
     print_table(
         ("Name", speaker.name),
@@ -79,20 +80,18 @@ def _show(args: argparse.Namespace, store: "Store") -> None:
             ("Enrolled", speaker.enrolled_at),
             ("Updated", speaker.updated_at),
             ("Attempts", f"{attempts} open or not accepted"),
+            *((f"Recording {one.number}", _describe(one)) for one in recordings),
         ],
     )
 
 
+def _describe(recording: "RecordingInfo") -> str:
+    call = "" if recording.call_id is None else f", from the call {recording.call_id}"
+    return f"{recording.recorded_at}, {recording.speech_seconds:.1f} s at {16 if recording.wideband else 8} kHz{call}"
+
+
 def _groups_of(speaker: "Speaker") -> str:
     return ", ".join(f"{group} (watch list)" if group in speaker.watchlists else group for group in speaker.groups)
-
-
-def _delete(args: argparse.Namespace, store: "Store") -> None:
-    """erase speakers' speech and voiceprints."""
-    erased = store.speakers.delete(*args.names, actor=options.actor())
-    for name in args.names:
-        sentence = f"Erased {name}." if erased else f"Deleted {name}, but the erasure is not finished."
-        confirm(args, sentence, "deleted", name=name, erased=erased)
 
 
 def _unlock(args: argparse.Namespace, store: "Store") -> None:

@@ -36,7 +36,12 @@ def add_actions(add: AddAction) -> None:
     rebuilding.add_argument("--prune", action="store_true", help="drop the voiceprints of every other model")
     options.add_model(rebuilding)
     auditing = add("audit", _audit)
-    auditing.add_argument("name", nargs="?", metavar="NAME", help="only this speaker's entries")
+    auditing.add_argument("name", nargs="?", metavar="NAME", help="only the entries with this name")
+    # `action` is taken by the function that runs.
+    auditing.add_argument("--action", dest="logged_action", metavar="ACTION", help="such as verify or watchlist_hit")
+    auditing.add_argument("--call", metavar="ID", help="only this call's entries")
+    auditing.add_argument("--since", metavar="DATE", help="from this day or time on, such as 2026-03-31 (UTC)")
+    auditing.add_argument("--until", metavar="DATE", help="up to and including this day or time")
     auditing.add_argument("--limit", type=options.whole_number, default=100, metavar="N", help="(default: 100)")
     add("prune-audit", _prune_audit).add_argument("--keep-days", type=options.whole_number, required=True, metavar="N")
 
@@ -94,7 +99,9 @@ def _rebuild(args: argparse.Namespace, store: "Store") -> None:
 
 def _audit(args: argparse.Namespace, store: "Store") -> None:
     """show the latest entries of the audit log."""
-    entries = store.audit.entries(args.name, limit=args.limit)[::-1]
+    entries = store.audit.entries(
+        args.name, action=args.logged_action, call_id=args.call, since=args.since, until=args.until, limit=args.limit
+    )[::-1]
     if args.json:
         print_json(*entries)
         return
