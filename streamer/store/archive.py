@@ -116,7 +116,7 @@ def import_speakers(
             logging.getLogger(__name__).warning("%d left out, who opted out of this store.", len(blocked))
         passed_over |= blocked
         for group, watchlist in header.groups.items():
-            store.groups.add(group, [], watchlist=watchlist, actor=actor)
+            store.groups.restore(group, watchlist=watchlist, actor=actor)
         saved = 0
         for done, draft in enumerate(_read(file, path, key)[1], 1):
             if draft.name not in passed_over:

@@ -6,6 +6,7 @@ calls whose worker died all count, with nothing to clean up.
 
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamer.store.audit import write_entry
@@ -78,6 +79,17 @@ class Attempts:
             sql = "SELECT count(*) FROM attempts WHERE name = ? AND expires_at > ?"
             return int(transaction.value(sql, checked_name(name), time.time()))
 
+    def expiries(self, names: Sequence[str]) -> dict[str, list[float]]:
+        """For each of a page of checked names, when the claims that count against it stop counting, latest first."""
+        found: dict[str, list[float]] = {name: [] for name in names}
+        if names:
+            marks = ", ".join("?" * len(names))
+            sql = f"SELECT name, expires_at FROM attempts WHERE expires_at > ? AND name IN ({marks})"
+            with self._database.transaction() as transaction:
+                for name, expiry in transaction.rows(f"{sql} ORDER BY expires_at DESC", time.time(), *names):
+                    found[name].append(expiry)
+        return found
+
     def unlock(self, name: str, *, actor: str) -> None:
         name = checked_name(name)
         with self._database.transaction("durable") as transaction:
@@ -102,6 +114,11 @@ def _expiries(transaction: Transaction, name: str) -> list[float]:
     return [expiry for (expiry,) in rows]
 
 
+def locked_until(expiries: list[float], limit: int) -> float | None:
+    """`expiries` are those of one name's claims, latest first."""
+    return expiries[limit - 1] if 0 < limit <= len(expiries) and expiries[limit - 1] > time.time() else None
+
+
 def _refuse_if_locked(name: str, expiries: list[float], limit: int) -> None:
-    if 0 < limit <= len(expiries) and (until := expiries[limit - 1]) > time.time():
+    if until := locked_until(expiries, limit):
         raise LockedError(name, until)

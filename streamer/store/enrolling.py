@@ -7,6 +7,7 @@ import numpy as np
 from streamer import Group
 from streamer.arrays import Pcm
 from streamer.store.errors import opted_out
+from streamer.store.groups import check_letter_case
 from streamer.store.recordings import with_room_for_one
 from streamer.store.roster import Roster
 from streamer.store.speakers import Draft, Mode, Speaker, already_enrolled
@@ -36,6 +37,9 @@ class PendingEnrollment:
             raise opted_out(self.name)
         if mode == "new" and self.name in roster.store.speakers:
             raise already_enrolled(self.name)
+        for group in (*self._draft.groups, *self._draft.watchlists):
+            with roster.store.database.transaction() as transaction:
+                check_letter_case(transaction, group)
         self._extends: int | None = None
         earlier = None
         if mode == "add":

@@ -21,7 +21,7 @@ class NotFoundError(StreamerError):
 
 
 class ConflictError(StreamerError):
-    """Codes: `already_enrolled`, `changed_meanwhile`, `first_recording`, `watchlist`."""
+    """Codes: `already_enrolled`, `changed_meanwhile`, `first_recording`, `watchlist`, `similar_group`."""
 
     code = "already_enrolled"
 

@@ -6,8 +6,8 @@ import msgspec
 
 from streamer.store.audit import write_entry
 from streamer.store.database import Database, Transaction
-from streamer.store.errors import unknown_group, unknown_speaker
-from streamer.store.names import checked_group, checked_name
+from streamer.store.errors import ConflictError, unknown_group, unknown_speaker
+from streamer.store.names import checked_group, checked_name, folded
 from streamer.store.schema import next_revision
 
 _TOUCH_MEMBERS = "UPDATE speakers SET revision = ? WHERE name IN (SELECT name FROM members WHERE group_name = ?)"
@@ -25,7 +25,8 @@ class GroupInfo(msgspec.Struct, frozen=True):
 
 def join(transaction: Transaction, revision: int, group: str, names: Iterable[str], *, watchlist: bool) -> None:
     """Make the group if it is new. Nothing here takes the mark off a watch list."""
-    transaction.run("INSERT INTO speaker_groups VALUES (?, ?) ON CONFLICT DO NOTHING", group, int(watchlist))
+    check_letter_case(transaction, group)
+    _make(transaction, group)
     if watchlist and transaction.run(
         "UPDATE speaker_groups SET watchlist = 1 WHERE group_name = ? AND watchlist = 0", group
     ):
@@ -35,11 +36,26 @@ def join(transaction: Transaction, revision: int, group: str, names: Iterable[st
         transaction.run("INSERT INTO members VALUES (?, ?) ON CONFLICT DO NOTHING", group, name)
 
 
+def check_letter_case(transaction: Transaction, group: str) -> None:
+    """A call that watches "fraud" would never look for someone who was put in "Fraud"."""
+    rows = transaction.rows("SELECT group_name FROM speaker_groups WHERE folded = ?", folded(group))
+    alike = [name for (name,) in rows if name.casefold() == group.casefold()]
+    if alike and group not in alike:
+        raise ConflictError(
+            f"There is a group named {alike[0]} already. Write it that way, or give {group} another name.",
+            code="similar_group",
+        )
+
+
 def is_watchlist(transaction: Transaction, group: str) -> bool:
     mark = transaction.value("SELECT watchlist FROM speaker_groups WHERE group_name = ?", group)
     if mark is None:
         raise unknown_group(group)
     return bool(mark)
+
+
+def _make(transaction: Transaction, group: str) -> None:
+    transaction.run("INSERT INTO speaker_groups VALUES (?, 0, ?) ON CONFLICT DO NOTHING", group, folded(group))
 
 
 def _touch(transaction: Transaction, revision: int, name: str) -> None:
@@ -68,6 +84,12 @@ class Groups:
                 write_entry(transaction, "mark_watchlist", None, actor, group=group)
             for name in members:
                 write_entry(transaction, "join_group", name, actor, group=group)
+
+    def restore(self, group: str, *, watchlist: bool, actor: str) -> None:
+        """Make a group of an export, where names that differ only in letter case may stand side by side."""
+        with self._database.transaction("write") as transaction:
+            _make(transaction, checked_group(group))
+        self.add(group, [], watchlist=watchlist, actor=actor)
 
     def remove(self, group: str, names: Iterable[str], *, actor: str) -> None:
         group, members = checked_group(group), [checked_name(name) for name in names]

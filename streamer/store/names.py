@@ -3,12 +3,16 @@
 import re
 import unicodedata
 
+from anyascii import anyascii
+
 from streamer.errors import StreamerError
 
 MAX_NAME = 128
 MAX_REFERENCE = 512
 # Control characters, line breaks, overrides of the text's direction, and halves of surrogate pairs.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# Latin letters and punctuation. Other scripts are searched as they are written.
+_LATIN = re.compile("[\xa0-\u02ff\u1e00-\u1eff\u2010-\u201f]")
 
 
 def checked_name(text: str, what: str = "A speaker's name", limit: int = MAX_NAME) -> str:
@@ -32,6 +36,10 @@ def checked_call_id(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """The form that is searched and sorted: no case and no accents."""
-    letters = unicodedata.normalize("NFKD", _UNSAFE.sub("", text).casefold())
+    """The form that is searched and sorted: no case or accents, plain quotes and dashes, and single spaces.
+
+    The store keeps this form, so a change to it needs a migration.
+    """
+    plain = _LATIN.sub(lambda letter: anyascii(letter[0]), _UNSAFE.sub("", " ".join(text.split())))
+    letters = unicodedata.normalize("NFKD", plain.casefold())
     return "".join(letter for letter in letters if not unicodedata.combining(letter))

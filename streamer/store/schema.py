@@ -5,6 +5,7 @@ import time
 from streamer.store.database import Database, Transaction
 from streamer.store.errors import StoreError
 from streamer.store.keys import Keyring, key_id
+from streamer.store.names import folded
 
 # To change the schema, add a migration: never edit one that a store may have had.
 MIGRATIONS = [
@@ -123,6 +124,10 @@ MIGRATIONS = [
     CREATE INDEX outbox_by_call ON outbox (call_id, id);
     CREATE INDEX outbox_by_turn ON outbox (queue, due_at)
     """,
+    """
+    ALTER TABLE speaker_groups ADD COLUMN folded {name} NOT NULL DEFAULT '';
+    CREATE INDEX groups_by_folded_name ON speaker_groups (folded)
+    """,
 ]
 
 
@@ -137,9 +142,17 @@ def prepare(database: Database, keyring: Keyring) -> None:
         for migration in MIGRATIONS[version:]:
             for statement in migration.format(now=time.time(), **database.dialect).split(";"):
                 transaction.run(statement)
+        _fold_names_again(transaction)
         transaction.run("UPDATE streamer SET schema_version = ?", len(MIGRATIONS))
         if version == 0:
             transaction.run("UPDATE streamer SET key_id = ?", key_id(keyring.newest()))
+
+
+def _fold_names_again(transaction: Transaction) -> None:
+    for table, column in (("speakers", "name"), ("speaker_groups", "group_name")):
+        for name, stored in transaction.rows(f"SELECT {column}, folded FROM {table}"):
+            if stored != folded(name):
+                transaction.run(f"UPDATE {table} SET folded = ? WHERE {column} = ?", folded(name), name)
 
 
 def _version(database: Database, transaction: Transaction, keyring: Keyring) -> int:
