@@ -62,6 +62,7 @@ class CallRecord:
 
     A failed call is never an accept, whatever its last update said, so `state` is None then.
     `boundaries` are the (reject, accept) values of `llr`. `subjects` is the call's `CallAudit.subjects`.
+    `reached_at` is how far into the audio each verdict and reason first came, which a thinned trace could not tell.
     """
 
     call_id: str
@@ -74,6 +75,7 @@ class CallRecord:
     state: Update | CallResult | None = None
     failure: Failure | None = None
     trace: ScoreHistory = field(default_factory=ScoreHistory)
+    reached_at: dict[str, float] = field(default_factory=dict)
     cluster_posteriors: list[float] = field(default_factory=list)
     boundaries: tuple[float, float] | None = None
     subjects: dict[str, int | None] = field(default_factory=dict)
@@ -115,6 +117,9 @@ class Records:
         self.live[record.call_id] = record
 
     def note(self, record: CallRecord, event: Event) -> None:
+        if isinstance(event, Update | CallResult):
+            for state in filter(None, (event.verdict, event.reason, event.watchlist_match and "watchlisted")):
+                record.reached_at.setdefault(state, event.seconds)
         if isinstance(event, Update):
             record.state = event
             record.trace.add(event)

@@ -57,6 +57,7 @@ class CallState(msgspec.Struct, frozen=True, kw_only=True):
     enroll: str | None
     started_at: str
     boundaries: tuple[float, float] | None
+    reached_at: dict[str, float]
     cluster_posteriors: list[float]
     jensen_threshold: float
     trace: list[Point] | msgspec.UnsetType
@@ -75,8 +76,11 @@ class TraceQuery(Query, frozen=True, kw_only=True):
 
 
 class CallQuery(TraceQuery, frozen=True, kw_only=True):
-    search: Annotated[str, Meta(description="A part of the id, claim, group or speaker.")] = ""
+    search: Annotated[str, Meta(description="A part of the id, claim, group, speaker or watch-list hit.")] = ""
     outcome: Annotated[Outcome | None, Meta(description="Only calls with this verdict, or that failed.")] = None
+    reason: Annotated[
+        Reason | None, Meta(description="Only calls with this reason. `watchlisted` finds every hit.")
+    ] = None
     live: Annotated[bool | None, Meta(description="Only open calls, or only those that have ended.")] = None
     id: Annotated[tuple[str, ...], Meta(description="Only these calls, in this order. May be repeated.")] = ()
     offset: Offset = 0
@@ -143,6 +147,7 @@ def _matching(records: Records, query: CallQuery) -> list[CallRecord]:
         if not record.erased
         and query.live in (None, record.ended_at is None)
         and query.outcome in (None, _outcome(record))
+        and (query.reason is None or query.reason in _reasons(record))
         and (not search or search in _searched(record))
     ]
 
@@ -151,10 +156,16 @@ def _outcome(record: CallRecord) -> str:
     return "error" if record.failure else record.state.verdict if record.state else "undecided"
 
 
+def _reasons(record: CallRecord) -> set[str | None]:
+    """A hit counts even on a call that was rejected or failed."""
+    latest = record.state.reason if record.state else None if record.failure else "no_speech"
+    return {latest, *record.reached_at.keys() & {"watchlisted"}}
+
+
 def _searched(record: CallRecord) -> str:
-    names = (record.call_id, record.claim, record.group, record.enroll, record.state.speaker if record.state else None)
-    text = " ".join(filter(None, names))
-    return text.lower() if text.isascii() else folded(text)
+    heard = (record.state.speaker, record.state.watchlist_match) if record.state else ()
+    text = " ".join(filter(None, (record.call_id, record.claim, record.group, record.enroll, *heard)))
+    return text.lower() if text.isascii() and "  " not in text else folded(text)
 
 
 def _state(site: Site, record: CallRecord, *, trace: bool) -> CallState:
@@ -169,6 +180,7 @@ def _state(site: Site, record: CallRecord, *, trace: bool) -> CallState:
         enroll=record.enroll,
         started_at=timestamp(record.started_at),
         boundaries=record.boundaries,
+        reached_at=record.reached_at,
         cluster_posteriors=[round(share, 4) for share in record.cluster_posteriors],
         jensen_threshold=site.hub.roster.engine.jensen_threshold,
         trace=record.trace.points() if trace else msgspec.UNSET,

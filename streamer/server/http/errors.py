@@ -8,28 +8,59 @@ from aiohttp import web
 from streamer.errors import StreamerError
 from streamer.transports.messages import Failure
 
+# Each status's codes, and what the API's reference says of them.
 STATUSES = {
-    400: ("bad_request", "bad_name", "bad_rate"),
-    401: ("unauthorized",),
-    403: ("forbidden", "bad_host", "bad_origin", "bad_signature"),
-    404: ("unknown_speaker", "unknown_group", "empty_group", "unknown_call", "not_found"),
-    405: ("method_not_allowed",),
-    408: ("timeout",),
-    409: ("already_enrolled", "changed_meanwhile", "watchlist", "claim_changed", "call_finished"),
-    413: ("too_large", "too_long"),
-    415: ("form_upload",),
-    422: (
-        "bad_audio",
-        "two_voices",
-        "too_short",
-        "too_noisy",
-        "clipped",
-        "several_voices",
-        "different_voice",
-        "wrong_sample_rate",
-    ),
-    429: ("locked",),
-    503: ("overloaded", "shutting_down", "store_unavailable"),
+    400: {
+        "bad_request": "The query, the body or a message is malformed. The message names the part.",
+        "bad_name": "A name is empty, too long, or has control characters or a space at one end.",
+        "bad_rate": "`false_accept_rate` is looser than the daemon's, or stricter than the model can promise.",
+    },
+    401: {"unauthorized": "The token is missing or wrong."},
+    403: {
+        "forbidden": "This needs the main token, not the gateway's.",
+        "bad_host": "The `Host` header is not this server's. Add the name to `http.hosts`.",
+        "bad_origin": "The request came from another site's page. Behind a proxy, set `http.public_url`.",
+        "bad_signature": "Twilio's signature does not match the URL and the auth token.",
+    },
+    404: {
+        "unknown_speaker": "No one is enrolled under that name.",
+        "unknown_group": "There is no such group.",
+        "empty_group": "The group has no one to compare the voice with.",
+        "unknown_call": "This worker never had the call, or has forgotten it. Treat it as not accepted.",
+        "not_found": "There is no such route.",
+    },
+    405: {"method_not_allowed": "The route takes other methods. The `Allow` header lists them."},
+    408: {"timeout": "The body, or a WebSocket's next message, did not arrive in time."},
+    409: {
+        "already_enrolled": "The name is taken. Give `mode=add` or `mode=replace`.",
+        "changed_meanwhile": "The speaker was deleted or replaced while this went on.",
+        "watchlist": "The group is a watch list, so no one is identified in it.",
+        "similar_group": "Another group's name differs from this one only in letter case.",
+        "claim_changed": "The call has another claim already, and keeps it.",
+        "call_finished": "The call has ended.",
+    },
+    413: {
+        "too_large": "The body is over its limit: `http.max_upload_mb` for audio.",
+        "too_long": "The audio lasts longer than `http.max_upload_seconds`.",
+    },
+    415: {"form_upload": "The body is a form. Send the file itself."},
+    422: {
+        "bad_audio": "The body is not audio, or is damaged.",
+        "two_voices": "The channels hold different voices. Choose one with `channel`.",
+        "too_short": "There is too little speech to enroll.",
+        "too_noisy": "There is too much noise or music to enroll.",
+        "clipped": "The recording is too loud to enroll.",
+        "several_voices": "More than one person speaks in the enrollment.",
+        "different_voice": "The added speech is not the voice that is enrolled.",
+        "wrong_sample_rate": "The audio is not at the sample rate that was stated.",
+    },
+    429: {"locked": "Too many claims on the name are open or were not accepted. Wait, or unlock it."},
+    500: {"internal": "A bug in streamer. The daemon's log has the details."},
+    503: {
+        "overloaded": "The daemon has too many calls or uploads. Try again.",
+        "shutting_down": "The daemon is stopping. Try again, or ask another.",
+        "store_unavailable": "The database is away, busy or full. Try again.",
+    },
 }
 _STATUS_OF = {code: status for status, codes in STATUSES.items() for code in codes}
 # These messages are shared with the command line, and name its options.

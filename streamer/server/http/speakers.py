@@ -9,8 +9,10 @@ from msgspec import Meta
 from streamer.server.http.routes import Offset, Query, Routes
 from streamer.server.http.site import Site
 from streamer.store import Speaker
+from streamer.store.attempts import locked_until
+from streamer.store.errors import timestamp
 from streamer.store.groups import GroupInfo
-from streamer.store.speakers import MAX_PAGE, Page
+from streamer.store.speakers import MAX_PAGE
 
 routes = Routes("Speakers")
 group_routes = Routes("Groups")
@@ -28,10 +30,17 @@ class JoinQuery(Query, frozen=True):
 
 
 class SpeakerDetails(Speaker, frozen=True):
-    """`attempts` counts the claims on the name that are open or were not accepted."""
+    """A speaker, and how near the attempt limit is to locking their name."""
 
     attempts: int
+    attempts_left: int | None
     locked: bool
+    locked_until: str | None
+
+
+class SpeakerPage(msgspec.Struct, frozen=True):
+    speakers: list[SpeakerDetails]
+    total: int
 
 
 class GroupList(msgspec.Struct, frozen=True):
@@ -39,18 +48,17 @@ class GroupList(msgspec.Struct, frozen=True):
 
 
 @routes("GET", "/speakers")
-async def list_speakers(site: Site, query: SpeakerQuery) -> Page:
+async def list_speakers(site: Site, query: SpeakerQuery) -> SpeakerPage:
     """List speakers in order of name, a page at a time."""
-    return await site.hub.threads.store(partial(site.store.speakers.page, **msgspec.structs.asdict(query)))
+    page = await site.hub.threads.store(partial(site.store.speakers.page, **msgspec.structs.asdict(query)))
+    return SpeakerPage(await _with_attempts(site, page.speakers), page.total)
 
 
 @routes("GET", "/speakers/{name}")
 async def show_speaker(site: Site, name: str) -> SpeakerDetails:
     """Show one speaker."""
-    speaker = await site.hub.threads.store(site.store.speakers.get, name)
-    attempts = await site.hub.threads.store(site.store.attempts.count, name)
-    locked = 0 < site.hub.settings.calls.max_attempts <= attempts
-    return SpeakerDetails(**msgspec.structs.asdict(speaker), attempts=attempts, locked=locked)
+    (details,) = await _with_attempts(site, [await site.hub.threads.store(site.store.speakers.get, name)])
+    return details
 
 
 @routes("DELETE", "/speakers/{name}", status=204)
@@ -72,6 +80,12 @@ async def list_groups(site: Site) -> GroupList:
     return GroupList(await site.hub.threads.store(site.store.groups.all))
 
 
+@group_routes("PUT", "/groups/{group}", status=204)
+async def make_group(site: Site, group: str, query: JoinQuery) -> None:
+    """Make an empty group or watch list, or turn a group into a watch list."""
+    await site.hub.threads.store(partial(site.store.groups.add, group, [], watchlist=query.watchlist, actor=site.actor))
+
+
 @group_routes("PUT", "/groups/{group}/members/{name}", status=204)
 async def join_group(site: Site, group: str, name: str, query: JoinQuery) -> None:
     """Put a speaker in a group, which is made if it is new."""
@@ -89,3 +103,21 @@ async def leave_group(site: Site, group: str, name: str) -> None:
 async def delete_group(site: Site, group: str) -> None:
     """Remove a group. Its members stay enrolled."""
     await site.hub.threads.store(partial(site.store.groups.delete, group, actor=site.actor))
+
+
+async def _with_attempts(site: Site, speakers: list[Speaker]) -> list[SpeakerDetails]:
+    limit = site.hub.settings.calls.max_attempts
+    expiries = await site.hub.threads.store(site.store.attempts.expiries, [speaker.name for speaker in speakers])
+
+    def details(speaker: Speaker) -> SpeakerDetails:
+        own = expiries[speaker.name]
+        until = locked_until(own, limit)
+        return SpeakerDetails(
+            **msgspec.structs.asdict(speaker),
+            attempts=len(own),
+            attempts_left=max(0, limit - len(own)) if limit else None,
+            locked=until is not None,
+            locked_until=None if until is None else timestamp(until),
+        )
+
+    return list(map(details, speakers))

@@ -33,9 +33,24 @@ class Uploads:
                     raise StreamerError("Too many uploads are waiting. Try again.", code="overloaded")
             audio = b"".join(pieces)
             pieces.clear()
-            yield audio
+            try:
+                yield audio
+            except StreamerError as error:
+                if error.code != "bad_audio" or not _was_sent_as_text(request, audio):
+                    raise
+                raise StreamerError(
+                    "The body is no audio file, and seems to have been sent as text. "
+                    "With curl, use --data-binary @FILE: -d drops some of a file's bytes.",
+                    code="bad_audio",
+                ) from None
         finally:
             self._held -= own
+
+
+def _was_sent_as_text(request: web.Request, body: bytes) -> bool:
+    """curl gives both of its options this type, but -d leaves no line break and no zero byte."""
+    is_form = request.content_type == "application/x-www-form-urlencoded"
+    return is_form and bool(body) and not any(byte in body for byte in b"\0\r\n")
 
 
 async def read_body(request: web.Request, max_bytes: int) -> bytes:

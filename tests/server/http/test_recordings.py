@@ -37,8 +37,11 @@ def test_failed_claims_lock_a_name_and_are_audited(api):
     assert api.post(VERIFY, call_of("bob")).json["verdict"] == "reject"
     for _ in range(2):
         assert api.post(VERIFY, wav_bytes(np.zeros(8000))).json["reason"] == "no_speech"
-    assert api.post(VERIFY, call_of("alice")).error == (429, "locked")
-    assert api.get("/speakers/alice").json["locked"]
+    assert (refusal := api.post(VERIFY, call_of("alice"))).error == (429, "locked")
+    alice, bob, _ = api.get("/speakers").json["speakers"]
+    assert alice == api.get("/speakers/alice").json
+    assert alice["locked"] and alice["locked_until"] in refusal.json["message"]
+    assert (alice["attempts_left"], bob["attempts_left"], bob["locked_until"]) == (0, 3, None)
     with open_store(api.store) as store:
         logged = [entry.details.get("verdict") for entry in store.audit.entries("alice", limit=4)]
     assert [verdict for verdict in logged if verdict][:3] == ["undecided", "undecided", "reject"]
