@@ -21,7 +21,8 @@ COMMANDS = {
     "verify": "check that a voice is the claimed speaker's",
     "identify": "find which enrolled speaker is talking, if any",
     "speakers": "list, group, delete, unlock, export and import speakers",
-    "serve": "follow live calls over MQTT and HTTP",
+    "serve": "follow live calls over MQTT, HTTP and Wyoming",
+    "household": "enroll a home's members through its voice satellites",
     "send": "play a file to the daemon as a call",
     "bridge": "put a PBX's audio streams on the broker",
     "train": "build a model from your own recordings",
@@ -32,10 +33,13 @@ COMMANDS = {
 EXTRAS = {
     "aiohttp": "http",
     "huggingface_hub": "hub",
+    "ifaddr": "wyoming",
     "onnx": "train",
     "pocketsphinx": "srs",
     "psycopg": "postgres",
     "torch": "train",
+    "wyoming": "wyoming",
+    "zeroconf": "wyoming",
 }
 
 

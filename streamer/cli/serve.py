@@ -15,6 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--check", action="store_true", help="print the settings that would apply, and exit")
     parser.add_argument("--http", metavar="HOST:PORT", help="serve the HTTP API and the console (the http extra)")
     parser.add_argument("--public-url", metavar="URL", help="where a TLS proxy shows the HTTP API")
+    parser.add_argument("--wyoming", metavar="HOST:PORT", help="name speakers to Home Assistant (the wyoming extra)")
+    parser.add_argument("--stt", metavar="URL", help="the Wyoming speech-to-text service behind it, as tcp://HOST:PORT")
     parser.add_argument("--metrics", metavar="HOST:PORT", help="serve /metrics and /healthz, without a token")
     parser.add_argument("--share", metavar="GROUP", help="divide calls with the other workers of this name")
     parser.add_argument("--workers", type=int, metavar="N", help="run N worker processes, one for each core")
@@ -46,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
         {key: given[key] for key in _KEYS}
         | {f"calls.{key}": given[key] for key in _CALL_KEYS}
         | {f"broker.{key}": given[key] for key in BROKER_KEYS}
+        | {"wyoming.listen": args.wyoming, "wyoming.stt": args.stt}
         | {"broker.url": args.broker, "http.listen": args.http, "http.public_url": args.public_url},
     )
     if args.check:

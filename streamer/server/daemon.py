@@ -41,6 +41,8 @@ def _services(settings: Settings) -> list[Service]:
         services.append(partial(serve_mqtt, settings=settings))
     if settings.http is not None:
         services.append(partial(import_module("streamer.server.http").serve_http, settings=settings))
+    if settings.wyoming is not None:
+        services.append(partial(import_module("streamer.server.wyoming").serve_wyoming, settings=settings))
     if settings.metrics is not None:
         services.append(partial(serve_monitor, address=Address.parse(settings.metrics)))
     return services

@@ -20,6 +20,7 @@ from streamer.transports.mqtt.patterns import TopicPattern
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 24 * 3600)]
 _MAX_FILE_BYTES = 1 << 20
+_THIS_MACHINE = {"localhost", "127.0.0.1", "0.0.0.0"}
 _PUBLIC_URL = r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w.~/-]*)?"
 
 
@@ -60,9 +61,44 @@ class TopicSettings(Section, frozen=True):
             TopicPattern(self.end)
 
 
-class HermesSettings(Section, frozen=True):
-    group: Text
+class SatelliteSettings(Section, frozen=True):
+    """Choosing a playlist is not opening a door, so a home has a rate of its own: the share of guests who are named."""
+
+    group: Text = "household"
+    false_accept_rate: Annotated[float, msgspec.Meta(gt=0, le=0.2)] = 0.05
+
+
+class HermesSettings(SatelliteSettings, frozen=True):
     sites: tuple[str, ...] | None = None
+
+
+class WyomingSettings(SatelliteSettings, frozen=True):
+    listen: str = "127.0.0.1:10350"
+    stt: str = "tcp://127.0.0.1:10300"
+    tag: bool = False
+    sensor: bool = True
+    sensor_prefix: Annotated[str, msgspec.Meta(pattern=r"^[\w-]+(/[\w-]+)*\Z", max_length=256)] = "homeassistant"
+    discovery: bool = False
+    max_delay_seconds: Annotated[float, msgspec.Meta(gt=0, le=60)] = 0.05
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"(tcp://)?([\w-]{1,63}(\.[\w-]{1,63})*|\[[\da-fA-F:]+\]):\d+/?", self.stt, re.ASCII):
+            raise StreamerError(f"wyoming.stt is {self.stt!r}. Write tcp://HOST:PORT, such as tcp://127.0.0.1:10300.")
+        own, stt = self.address, self.stt_address
+        if own.port == stt.port and (own.host == stt.host or {own.host, stt.host} <= _THIS_MACHINE):
+            raise StreamerError("wyoming.stt is streamer's own address. Give that of the real speech-to-text service.")
+
+    @property
+    def address(self) -> Address:
+        return Address.parse(self.listen)
+
+    @property
+    def stt_address(self) -> Address:
+        return Address.parse(self.stt.removeprefix("tcp://").removesuffix("/"))
+
+
+class HouseholdSettings(Section, frozen=True):
+    keep_unnamed_seconds: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 0
 
 
 class HttpSettings(Section, frozen=True):
@@ -103,10 +139,12 @@ class Settings(Section, frozen=True):
     calls: CallSettings = CallSettings()
     topics: tuple[TopicSettings, ...] = ()
     hermes: HermesSettings | None = None
+    wyoming: WyomingSettings | None = None
+    household: HouseholdSettings = HouseholdSettings()
 
     def __post_init__(self) -> None:
-        if self.broker is None and self.http is None:
-            raise StreamerError("There is nothing to serve. Give --broker mqtt://localhost:1883, --http, or both.")
+        if self.broker is None and self.http is None and self.wyoming is None:
+            raise StreamerError("There is nothing to serve. Give --broker mqtt://localhost:1883, --http or --wyoming.")
         if self.broker is None and (self.share or self.workers > 1 or self.topics or self.hermes):
             raise StreamerError("share, workers, topics and hermes need a broker. Give --broker.")
         for key, name in (("worker", self.worker), ("share", self.share)):
@@ -118,6 +156,10 @@ class Settings(Section, frozen=True):
     @property
     def worker_name(self) -> str:
         return self.worker or f"{socket.gethostname()}-{os.getpid()}"
+
+    @property
+    def satellites(self) -> list[SatelliteSettings]:
+        return [section for section in (self.hermes, self.wyoming) if section is not None]
 
     def describe(self) -> str:
         """As JSON, without the password that a store's URL may hold."""

@@ -28,8 +28,9 @@ log = logging.getLogger(__name__)
 
 def supervise(settings: Settings) -> None:
     """Returns after a signal, once every worker has drained. A worker that cannot start stops them all."""
-    if settings.http is not None:
-        import_module("streamer.server.http")  # so that a missing extra is one error, not a worker that keeps dying
+    for extra in ("http", "wyoming"):
+        if getattr(settings, extra) is not None:
+            import_module(f"streamer.server.{extra}")  # so that its lack is one error, not a worker that keeps dying
     run_until_signal(partial(_supervise, [_share_of(settings, index) for index in range(settings.workers)]))
 
 
@@ -43,7 +44,7 @@ def _share_of(settings: Settings, index: int) -> Settings:
         share=settings.share or _DEFAULT_SHARE,
         metrics=metrics and str(metrics._replace(port=metrics.port + index)),
     )
-    return own if index == 0 else msgspec.structs.replace(own, http=None, topics=(), hermes=None)
+    return own if index == 0 else msgspec.structs.replace(own, http=None, topics=(), hermes=None, wyoming=None)
 
 
 async def _supervise(shares: list[Settings], stop: asyncio.Event, hurry: asyncio.Event) -> None:

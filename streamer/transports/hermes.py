@@ -16,6 +16,7 @@ class Session(msgspec.Struct, frozen=True, rename="camel"):
 
     site_id: Text = "default"
     session_id: Annotated[str, msgspec.Meta(max_length=256)] | None = None
+    text: str | None = None  # only textCaptured has it
 
 
 def audio_topic(site_id: str) -> str:

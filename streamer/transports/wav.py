@@ -14,7 +14,7 @@ from streamer.errors import AudioError
 
 _CHUNK = struct.Struct("<4sI")
 _FORMAT = struct.Struct("<HHIIHH")
-_EXTENSIBLE = 0xFFFE
+PCM, _FLOAT, _EXTENSIBLE = 1, 3, 0xFFFE
 _MAX_CHUNKS = 32
 _DECODERS: dict[tuple[int, int], Callable[[bytes], Samples]] = {
     (1, 16): lambda data: np.frombuffer(data, "<i2", len(data) // 2),
@@ -41,8 +41,14 @@ def mixed_down(packet: bytes) -> bytes:
         return packet
     with np.errstate(invalid="ignore", over="ignore"):  # the engine refuses what is not a number
         data: bytes = (samples.mean(axis=1) / (32768 if samples.dtype.kind == "i" else 1)).astype("<f4").tobytes()
-    layout = _CHUNK.pack(b"fmt ", _FORMAT.size) + _FORMAT.pack(3, 1, sample_rate, 4 * sample_rate % 2**32, 4, 32)
-    body = b"WAVE" + layout + _CHUNK.pack(b"data", len(data)) + data
+    return wav_packet(data, _FLOAT, sample_rate, 4, 1)
+
+
+def wav_packet(data: bytes, kind: int, sample_rate: int, width: int, channels: int) -> bytes:
+    """Raw samples of `width` bytes each, with a header."""
+    frame_size = width * channels
+    layout = _FORMAT.pack(kind, channels, sample_rate, frame_size * sample_rate % 2**32, frame_size, 8 * width)
+    body = b"WAVE" + _CHUNK.pack(b"fmt ", _FORMAT.size) + layout + _CHUNK.pack(b"data", len(data)) + data
     return _CHUNK.pack(b"RIFF", len(body)) + body
 
 

@@ -29,7 +29,7 @@ class CallAudit:
         self, roster: Roster, settings: CallSettings, call_id: str, actor: str, *, counts_lone_member: bool = True
     ) -> None:
         self._roster, self._settings, self._call_id, self._actor = roster, settings, call_id, actor
-        self._counts_lone_member = counts_lone_member
+        self._counts_lone_member, self.engine = counts_lone_member, roster.engine
         self._identified: str | None = None  # whom an identification has named, or alone could
         self._attempt: Attempt | None = None
         self._identifies = False
@@ -44,7 +44,7 @@ class CallAudit:
         return self._roster.store.take_call(self._call_id, remember_seconds=self._settings.max_seconds + 60)
 
     def opener(self, start: Start, *, everyone: bool) -> CallOpener:
-        roster, engine = self._roster, self._roster.engine
+        roster, engine = self._roster, self.engine
         if start.claim is not None:
             self._look_up(start.claim)
         name = start.watchlist or self._settings.watchlist

@@ -26,7 +26,9 @@ from streamer.server.calls.erasures import Erasures
 from streamer.server.calls.live_call import CallContext, Emit, LiveCall
 from streamer.server.calls.load import FULL_LOAD
 from streamer.server.calls.records import CallRecord, Records
+from streamer.server.calls.site_rate import engine_at
 from streamer.server.calls.threads import Threads
+from streamer.server.household.household import Household
 from streamer.server.metrics import Metrics
 from streamer.server.settings import Settings
 from streamer.store import checked_name
@@ -58,6 +60,7 @@ class Hub:
         self.records, self.metrics, self.audit_writer = Records(), Metrics(), AuditWriter(roster.store)
         self.batcher = Batcher(roster.engine, self.metrics.step_seconds.observe)
         self.threads = Threads()
+        self.household = Household(roster, settings, self.threads)
         self.calls: dict[str, LiveCall] = {}
         self.erasures = Erasures(roster.store, self.records, self.calls, self.threads, self.audit_writer)
         self._context = CallContext(
@@ -80,6 +83,7 @@ class Hub:
         call_id: str | None = None,
         everyone: bool = False,
         counts_lone_member: bool = True,
+        false_accept_rate: float | None = None,
     ) -> LiveCall:
         """Opens a call, with a random id if none is given. `via` names the transport in records and the audit log.
 
@@ -88,7 +92,8 @@ class Hub:
         `empty_group`, `locked`, `store_unavailable`, or `repeated_call` from another worker or an earlier run.
         `everyone` identifies among all who are on no watch list, when the request names no claim or group.
         A group of one counts as a claim on its member. A source that hears a whole room turns `counts_lone_member` off,
-        or each guest and each short command would bring a lock nearer.
+        or each guest and each short command would bring a lock nearer. `false_accept_rate` is one that the settings
+        give this source in place of the engine's. It may be looser, so it must never come from a client.
         """
         is_new, call_id = call_id is None, secrets.token_hex(8) if call_id is None else call_id
         check_call_id(call_id)
@@ -104,6 +109,8 @@ class Hub:
             self.note_refusal(call_id, error, via=via)
             raise
         audit = self._audit(call_id, via, counts_lone_member=counts_lone_member)
+        if false_accept_rate is not None:
+            audit.engine = engine_at(audit.engine, false_accept_rate)
         self.records.open(record := CallRecord(call_id, via, request.claim, request.group, subjects=audit.subjects))
         call = self.calls[call_id] = LiveCall(self._context, request, record, audit, emit)
         task = asyncio.create_task(call.run(is_new=is_new, everyone=everyone))

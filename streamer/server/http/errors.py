@@ -38,6 +38,8 @@ STATUSES = {
         "similar_group": "Another group's name differs from this one only in letter case.",
         "claim_changed": "The call has another claim already, and keeps it.",
         "call_finished": "The call has ended.",
+        "enrolling": "Someone else is being enrolled through the satellites.",
+        "no_satellites": "The daemon has neither `[wyoming]` nor `[hermes]` settings.",
     },
     413: {
         "too_large": "The body is over its limit: `http.max_upload_mb` for audio.",

@@ -60,4 +60,15 @@ FIELDS = {
     "speakers": "This page of speakers.",
     "GroupInfo.watchlist": "Whether its members are kept out of every identification.",
     "size": "How many members it has.",
+    # The household
+    "HouseholdState.groups": "The groups that the satellites' commands are compared with, and that a new member joins.",
+    "HouseholdState.enrollment": "The enrollment that is going on or has just ended, else null.",
+    "SatelliteEnrollment.status": "Only `enrolled` means that the speaker is stored.",
+    "SatelliteEnrollment.commands": "How many commands have been used.",
+    "SatelliteEnrollment.error": "Why it failed, else null.",
+    "keep_unnamed_seconds": "How long a command that named no one is kept. With 0, none is.",
+    "unnamed": "The commands that named no one, newest first.",
+    "heard_at": "When the command ended, in UTC.",
+    "UnnamedCommand.text": "The start of its transcript, else null.",
+    "call_ids": "The `call_id` of each command.",
 }

@@ -25,6 +25,7 @@ _AUDIO_BODY = (
     "With curl, use `--data-binary`, since `-d` drops some of a file's bytes."
 )
 _EXAMPLES = {"name": "alice", "group": "household", "id": "CALL_ID", "claim": "alice"}
+_BODY_EXAMPLES = _EXAMPLES | {"call_ids": ["CALL_ID"]}
 
 
 def document(routes: Sequence[Route], sockets: Mapping[str, Handler]) -> Json:
@@ -98,7 +99,7 @@ def _curl_example(route: Route) -> str:
         words.append("--data-binary @voice.wav")
     elif "body" in route.types:
         required = (field.name for field in msgspec.structs.fields(route.types["body"]) if field.required)
-        words.append(f"-d '{json.dumps({name: _EXAMPLES.get(name, name.upper()) for name in required})}'")
+        words.append(f"-d '{json.dumps({name: _BODY_EXAMPLES.get(name, name.upper()) for name in required})}'")
     path = re.sub(r"{(\w+)}", lambda field: _EXAMPLES.get(field[1], field[1].upper()), route.path)
     return " ".join([*words, f'"$STREAMER_URL{path}"'])
 

@@ -16,5 +16,9 @@ def result(call_id: str, kind: str) -> str:
     return f"{RESULTS}{call_id}/{kind}"
 
 
+def household(household_id: str, kind: str) -> str:
+    return f"streamer/households/{household_id}/{kind}"
+
+
 def status(worker: str) -> str:
     return f"{WORKERS}{worker}/status"

@@ -1,0 +1,1 @@
+"""Voice satellites in a home, whatever their protocol: who gave a command, and enrolling from commands."""
