@@ -108,6 +108,14 @@ MIGRATIONS = [
     CREATE INDEX audit_by_call ON audit ({call_id});
     CREATE INDEX audit_by_watchlist_match ON audit ({watchlist_match}) WHERE {watchlist_match} IS NOT NULL;
 
+    CREATE TABLE remembered_calls (
+        name {name} NOT NULL REFERENCES speakers ON DELETE CASCADE,
+        started_at DOUBLE PRECISION NOT NULL,
+        call_id {name} NOT NULL,
+        sealed {blob} NOT NULL,
+        PRIMARY KEY (name, started_at, call_id)
+    );
+
     CREATE TABLE opt_outs (name {name} PRIMARY KEY, at DOUBLE PRECISION NOT NULL);
     CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     CREATE TABLE outbox (

@@ -14,6 +14,7 @@ from streamer.store.groups import Groups
 from streamer.store.keys import Keyring
 from streamer.store.leaving import OptOuts
 from streamer.store.names import checked_call_id
+from streamer.store.remembered import RememberedCalls
 from streamer.store.schema import prepare
 from streamer.store.settings import StoreSettings
 from streamer.store.speakers import Speakers
@@ -30,6 +31,7 @@ class Store:
         self.database, self.keyring = database, keyring
         self.vault = Vault(database, keyring)
         self.speakers = Speakers(database, self.vault)
+        self.remembered_calls = RememberedCalls(database, self.vault.speaker_key)
         self.groups = Groups(database)
         self.attempts = Attempts(database)
         self.audit = AuditLog(database)

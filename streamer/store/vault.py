@@ -13,6 +13,7 @@ from streamer.store.errors import StoreError
 from streamer.store.keys import Keyring, key_id, new_key, seal, unseal
 from streamer.store.leaving import no_voice
 from streamer.store.recordings import FIRST, StoredRecording
+from streamer.store.remembered import move_to_key
 from streamer.store.schema import next_revision
 
 
@@ -27,6 +28,7 @@ class Vault:
     ) -> None:
         """Replace all that is kept of a speaker's voice. `voiceprints` is keyed by the fingerprint of the model."""
         key = new_key()
+        move_to_key(transaction, name, lambda: self.speaker_key(transaction, name), key)
         transaction.run(
             "INSERT INTO speaker_keys VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET sealed = excluded.sealed",
             *(name, seal(self._master(transaction), key, f"key of {name}")),
@@ -79,10 +81,12 @@ class Vault:
         with self._database.transaction("write") as transaction:
             sql = f"SELECT speech_revision FROM speakers WHERE name = ?{self._database.for_update}"
             if transaction.value(sql, name) == speech_revision:
-                sql = "SELECT key_id, sealed FROM speaker_keys CROSS JOIN streamer WHERE name = ?"
-                ((master, sealed),) = transaction.rows(sql, name)
-                key = unseal(self._keyring.find(master), sealed, f"key of {name}")
-                _insert_voiceprint(transaction, key, name, model, voiceprint)
+                _insert_voiceprint(transaction, self.speaker_key(transaction, name), name, model, voiceprint)
+
+    def speaker_key(self, transaction: Transaction, name: str) -> bytes:
+        sql = "SELECT key_id, sealed FROM speaker_keys CROSS JOIN streamer WHERE name = ?"
+        ((master, sealed),) = transaction.rows(sql, name)
+        return unseal(self._keyring.find(master), sealed, f"key of {name}")
 
     def rotate(self, *, newest: bool, actor: str) -> None:
         with self._database.transaction("durable") as transaction:
