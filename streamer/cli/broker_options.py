@@ -32,7 +32,10 @@ def add_call(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGrou
     whom = parser.add_mutually_exclusive_group()
     whom.add_argument("--claim", metavar="NAME", help="verify that the caller is this speaker")
     whom.add_argument("--group", help="identify the caller among this group")
-    parser.add_argument("--watchlist", metavar="GROUP", help="bar an accept if the caller is one of these")
+    parser.add_argument(
+        "--watchlist", action="append", metavar="GROUP", help="bar an accept if the caller is in it; may be repeated"
+    )
+    parser.add_argument("--metadata", metavar="JSON", help="an object of your own, repeated in results and webhooks")
     return whom
 
 
@@ -44,10 +47,10 @@ def load_broker(args: argparse.Namespace) -> "Broker":
 
 def load_start(args: argparse.Namespace, **fields: object) -> "Start":
     """Checked here as the daemon would check it, so that a mistake stops the command and not each call."""
-    from streamer.transports.messages import Start, parse_request
+    from streamer.transports.messages import Start, parse_metadata, parse_request
 
     fields |= {"claim": args.claim, "group": args.group, "watchlist": args.watchlist}
-    return parse_request(json.dumps(fields), Start)
+    return parse_request(json.dumps(fields | {"metadata": parse_metadata(args.metadata)}), Start)
 
 
 def positive_number(text: str) -> float:

@@ -15,7 +15,7 @@ def run(args: argparse.Namespace) -> int:
     with listening.load_roster(args) as roster:
         revision = roster.store.revision()
         group = roster.group(args.group)
-        watchlist = None if args.watchlist is None else roster.watchlist(args.watchlist)
+        watchlist = None if args.watchlist is None else roster.watchlist(*args.watchlist)
         return listening.judge(
             args,
             roster,

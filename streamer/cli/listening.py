@@ -25,7 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", metavar="FILE", help="an audio file, or - for standard input")
     options.add_microphone(parser)
     options.add_channel(parser)
-    parser.add_argument("--watchlist", metavar="GROUP", help="never accept a voice that matches one in this group")
+    parser.add_argument(
+        "--watchlist", action="append", metavar="GROUP", help="never accept a voice that is in it; may be repeated"
+    )
     options.add_json(parser)
     options.add_store(parser)
     options.add_engine(parser)
@@ -85,6 +87,8 @@ def judge(
     if result.speaker is not None:
         roster.store.speakers.check_unchanged(result.speaker, revision)
     # Logged first: a verdict that cannot be logged is an error, and must not have been printed.
+    if result.watchlist_match is not None:
+        roster.store.audit.record_hit(result, claim=claim, actor=options.actor())
     roster.store.audit.record_result(result, claim=claim, actor=options.actor())
     if args.json:
         print_json(result)

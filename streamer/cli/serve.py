@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--wyoming", metavar="HOST:PORT", help="name speakers to Home Assistant (the wyoming extra)")
     parser.add_argument("--stt", metavar="URL", help="the Wyoming speech-to-text service behind it, as tcp://HOST:PORT")
     parser.add_argument("--metrics", metavar="HOST:PORT", help="serve /metrics and /healthz, without a token")
+    parser.add_argument("--webhook", metavar="URL", help="post verdicts here, signed with $STREAMER_WEBHOOK_SECRET")
     parser.add_argument("--share", metavar="GROUP", help="divide calls with the other workers of this name")
     parser.add_argument("--workers", type=int, metavar="N", help="run N worker processes, one for each core")
     parser.add_argument("--worker", metavar="NAME", help="this worker's name (default: HOST-PID)")
@@ -49,7 +50,8 @@ def run(args: argparse.Namespace) -> int:
         | {f"calls.{key}": given[key] for key in _CALL_KEYS}
         | {f"broker.{key}": given[key] for key in BROKER_KEYS}
         | {"wyoming.listen": args.wyoming, "wyoming.stt": args.stt}
-        | {"broker.url": args.broker, "http.listen": args.http, "http.public_url": args.public_url},
+        | {"broker.url": args.broker, "http.listen": args.http, "http.public_url": args.public_url}
+        | {"webhook.url": args.webhook},
     )
     if args.check:
         print(settings.describe())

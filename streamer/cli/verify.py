@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
     with listening.load_roster(args) as roster:
         revision = roster.store.revision()
         voiceprint = roster.voiceprint(name)
-        watchlist = None if args.watchlist is None else roster.watchlist(args.watchlist)
+        watchlist = None if args.watchlist is None else roster.watchlist(*args.watchlist)
         return listening.judge(
             args,
             roster,

@@ -29,6 +29,9 @@ class Metrics:
     def gauge(self, name: str, description: str, read: Callable[[], float]) -> None:
         Gauge(f"streamer_{name}", description, registry=self._registry).set_function(read)
 
+    def counter(self, name: str, description: str, label: str) -> Counter:
+        return Counter(f"streamer_{name}", description, [label], registry=self._registry)
+
     def count(self, event: Event, via: str) -> None:
         if isinstance(event, Ready):
             self._started.labels(via).inc()

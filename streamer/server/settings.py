@@ -13,7 +13,7 @@ import msgspec
 
 from streamer.errors import StreamerError
 from streamer.transports.addresses import Address
-from streamer.transports.messages import Encoding, L16PayloadType, SampleRate, Text, check_l16_payload_type
+from streamer.transports.messages import Encoding, L16PayloadType, SampleRate, Text, Watchlists, check_l16_payload_type
 from streamer.transports.mqtt.broker import Broker
 from streamer.transports.mqtt.patterns import TopicPattern
 
@@ -22,6 +22,7 @@ Seconds = Annotated[float, msgspec.Meta(gt=0, le=7 * 24 * 3600)]
 _MAX_FILE_BYTES = 1 << 20
 _THIS_MACHINE = {"localhost", "127.0.0.1", "0.0.0.0"}
 _PUBLIC_URL = r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[\w.~/-]*)?"
+_WEBHOOK_URL = r"https?://([\w-]{1,63}(\.[\w-]{1,63})*\.?|\[[\da-fA-F:]+\])(:\d{1,5})?([/?][!-~]*)?"
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +39,7 @@ class CallSettings(Section, frozen=True):
     max_attempts: Annotated[int, msgspec.Meta(ge=0)] = 5
     lock_seconds: Seconds = 900
     allow_enrollment: bool = False
-    watchlist: Text | None = None
+    watchlist: Watchlists | None = None
 
 
 class TopicSettings(Section, frozen=True):
@@ -50,7 +51,7 @@ class TopicSettings(Section, frozen=True):
     sample_rate: SampleRate = 8000
     l16_payload_type: L16PayloadType | None = None
     group: Text | None = None
-    watchlist: Text | None = None
+    watchlist: Watchlists | None = None
 
     def __post_init__(self) -> None:
         check_l16_payload_type(self.l16_payload_type)
@@ -124,6 +125,19 @@ class HttpSettings(Section, frozen=True):
         return Address.parse(self.listen)
 
 
+class WebhookSettings(Section, frozen=True):
+    url: str
+    secret_file: str | None = None
+    ca_file: str | None = None
+    max_waiting: Count = 100_000
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(_WEBHOOK_URL, self.url, re.ASCII):
+            raise StreamerError(
+                "The webhook's URL is not valid. Write https://HOST/PATH, with any port and query, but no password."
+            )
+
+
 class Settings(Section, frozen=True):
     store: str | None = None
     model: str | None = None
@@ -141,6 +155,8 @@ class Settings(Section, frozen=True):
     hermes: HermesSettings | None = None
     wyoming: WyomingSettings | None = None
     household: HouseholdSettings = HouseholdSettings()
+    webhook: WebhookSettings | None = None
+    expire_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] | None = None
 
     def __post_init__(self) -> None:
         if self.broker is None and self.http is None and self.wyoming is None:
@@ -162,9 +178,10 @@ class Settings(Section, frozen=True):
         return [section for section in (self.hermes, self.wyoming) if section is not None]
 
     def describe(self) -> str:
-        """As JSON, without the password that a store's URL may hold."""
+        """As JSON, without the password that a store's URL may hold, or the query of the webhook's."""
         store = self.store and re.sub(r"(?<=://).*@|\?.*password.*", "", self.store)
-        return json.dumps(msgspec.to_builtins(msgspec.structs.replace(self, store=store)), indent=2)
+        webhook = self.webhook and msgspec.structs.replace(self.webhook, url=self.webhook.url.partition("?")[0])
+        return json.dumps(msgspec.to_builtins(msgspec.structs.replace(self, store=store, webhook=webhook)), indent=2)
 
 
 def load_settings(path: Path | None, options: Mapping[str, Any]) -> Settings:

@@ -13,7 +13,7 @@ from streamer.store.errors import timestamp
 from streamer.store.names import checked_call_id, checked_name
 
 if TYPE_CHECKING:
-    from streamer.engine.events import Result
+    from streamer.engine.events import Result, Update
 
 Detail = str | float | bool | list[str] | None
 # Details that would lead back to a person whose name has been forgotten.
@@ -59,14 +59,14 @@ class AuditLog:
         self._database = database
 
     def record(self, action: str, name: str | None, *, actor: str, had_voice: bool = False, **details: Detail) -> None:
-        """`had_voice` says that the name was enrolled when the call began: it is left out if it is forgotten by now."""
+        """A name that was forgotten stays out, if it has opted out or if it `had_voice` when the call began."""
         name = name and checked_name(name)
         with self._database.transaction("write") as transaction:
             if details.get("verdict") == "accept":
-                had_voice &= not transaction.run("UPDATE speakers SET used_at = ? WHERE name = ?", time.time(), name)
-            for enrolled in (name if had_voice else None, details.get("watchlist_match")):
-                if isinstance(enrolled, str) and _is_forgotten(transaction, enrolled):
-                    name, details = _without(enrolled, name, details)
+                transaction.run("UPDATE speakers SET used_at = ? WHERE name = ?", time.time(), name)
+            for person, was_enrolled in ((name, had_voice), (details.get("watchlist_match"), True)):
+                if isinstance(person, str) and _is_forgotten(transaction, person, was_enrolled=was_enrolled):
+                    name, details = _without(person, name, details)
             write_entry(transaction, action, name, actor, **details)
 
     def record_result(
@@ -86,6 +86,11 @@ class AuditLog:
             model=result.model,
             **details,
         )
+
+    def record_hit(
+        self, state: "Update | Result", *, claim: str | None, actor: str, call_id: str | None = None
+    ) -> None:
+        self.record("watchlist_hit", claim, actor=actor, watchlist_match=state.watchlist_match, call_id=call_id)
 
     def entries(
         self,
@@ -108,7 +113,7 @@ class AuditLog:
             f"{self._database.dialect['call_id']} = ?": None if call_id is None else checked_call_id(call_id),
             "at >= ?": None if since is None else _period(since)[0],
             "at < ?": None if until is None else _period(until)[1],
-            "id < ?": 2**62 if before is None else min(before, 2**62),
+            "id < ?": 2**62 if before is None else max(0, min(before, 2**62)),
         }
         given = {condition: value for condition, value in conditions.items() if value is not None}
         with self._database.transaction() as transaction:
@@ -141,10 +146,12 @@ def _encoded(details: dict[str, Detail]) -> str:
     return msgspec.json.encode({key: value for key, value in details.items() if value is not None}).decode()
 
 
-def _is_forgotten(transaction: Transaction, name: str) -> bool:
-    """Of someone who was enrolled. A deletion that keeps the name leaves an entry with it."""
-    sql = "SELECT EXISTS (SELECT 1 FROM speakers WHERE name = ?) OR EXISTS (SELECT 1 FROM audit WHERE name = ?)"
-    return not transaction.value(sql, name, name)
+def _is_forgotten(transaction: Transaction, name: str, *, was_enrolled: bool) -> bool:
+    """A deletion or an opt-out that keeps the name leaves an entry with it."""
+    tables = ("speakers", "audit", "opt_outs")
+    tests = ", ".join(f"EXISTS (SELECT 1 FROM {table} WHERE name = ?)" for table in tables)
+    ((is_enrolled, is_logged, has_opted_out),) = transaction.rows(f"SELECT {tests}", *[name] * len(tables))
+    return not (is_enrolled or is_logged) and (was_enrolled or bool(has_opted_out))
 
 
 def _without(name: str, subject: str | None, details: dict[str, Detail]) -> tuple[str | None, dict[str, Detail]]:

@@ -107,6 +107,10 @@ class Vault:
             note_scrub_due(transaction)
             write_entry(transaction, "rotate_key", None, actor, key_id=key_id(new))
 
+    def master_key(self) -> bytes:
+        with self._database.transaction() as transaction:
+            return self._master(transaction)
+
     def _master(self, transaction: Transaction) -> bytes:
         return self._keyring.find(transaction.value("SELECT key_id FROM streamer"))
 

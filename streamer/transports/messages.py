@@ -1,7 +1,7 @@
 """What a gateway asks and what the daemon answers, on every transport."""
 
 import re
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
@@ -10,12 +10,15 @@ from streamer.engine.events import Result, Update
 from streamer.errors import StreamerError
 
 MAX_REQUEST_BYTES = 4096
+MAX_METADATA_BYTES, MAX_METADATA_DEPTH = 2048, 32
 
 Encoding = Literal["pcmu", "pcma", "s16le", "rtp", "wav"]
 EndedBy = Literal["end", "broken", "idle", "shutdown", "limit"]
 Text = Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
 SampleRate = Annotated[int, msgspec.Meta(ge=8000, le=192_000)]
 L16PayloadType = Annotated[int, msgspec.Meta(ge=10, le=127)]
+Watchlists = Text | Annotated[tuple[Text, ...], msgspec.Meta(min_length=1, max_length=32)]
+Metadata = dict[str, Any]
 StateT = TypeVar("StateT", bound=Update | Result)
 
 # After these an accept can still come. Any other reason is final.
@@ -65,16 +68,18 @@ class Start(Request, frozen=True, kw_only=True):
     group: Text | None = None
     enroll: Text | None = None
     consent: Text | None = None
-    watchlist: Text | None = None
+    watchlist: Watchlists | None = None
     false_accept_rate: float | None = None
     l16_payload_type: L16PayloadType | None = None
     needs_end: bool = False
     earlier: Findings | None = None
+    metadata: Metadata | None = None
 
     def __post_init__(self) -> None:
         if sum(value is not None for value in (self.claim, self.group, self.enroll)) > 1:
             raise StreamerError("A call takes at most one of claim, group and enroll.", code="bad_request")
         check_l16_payload_type(self.l16_payload_type)
+        check_metadata(self.metadata)
 
 
 class End(Request, frozen=True):
@@ -84,7 +89,13 @@ class End(Request, frozen=True):
 
 
 class Claim(Request, frozen=True):
+    """`metadata` takes the place of the call's, for a call that someone else started."""
+
     claim: Text
+    metadata: Metadata | None = None
+
+    def __post_init__(self) -> None:
+        check_metadata(self.metadata)
 
 
 class Enroll(Request, frozen=True):
@@ -103,19 +114,43 @@ class Stored(msgspec.Struct, frozen=True, tag_field="event", tag="enrolled"):
     speech_seconds: float
 
 
-class CallResult(Result, frozen=True, tag="result"):
+class Refused(msgspec.Struct, frozen=True, tag_field="event", tag="refused"):
+    """An enrollment that was not made. The call and its verdict go on."""
+
+    name: str | None
+    code: str
+    message: str
+
+
+class CallResult(Result, frozen=True, kw_only=True, tag="result"):
     ended_by: EndedBy
+    metadata: Metadata | msgspec.UnsetType = msgspec.UNSET
 
 
 class Failure(msgspec.Struct, frozen=True, tag_field="event", tag="error"):
     code: str
     message: str
+    metadata: Metadata | msgspec.UnsetType = msgspec.UNSET
 
-    def as_error(self) -> StreamerError:
-        return StreamerError(self.message, code=self.code)
+    @staticmethod
+    def of(error: StreamerError, metadata: Metadata | None = None) -> "Failure":
+        if isinstance(error, CallError):
+            return error.failure
+        return Failure(error.code, str(error), msgspec.UNSET if metadata is None else metadata)
+
+    def as_error(self) -> "CallError":
+        return CallError(self)
 
 
-Event = Ready | Update | Stored | CallResult | Failure
+class CallError(StreamerError):
+    """A failure, raised. It keeps the call's metadata."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message, code=failure.code)
+        self.failure = failure
+
+
+Event = Ready | Update | Stored | Refused | CallResult | Failure
 
 RequestT = TypeVar("RequestT", bound=msgspec.Struct)
 
@@ -134,6 +169,46 @@ def parse_request(payload: bytes | str, kind: type[RequestT], max_bytes: int = M
 def encode_event(event: Event, **labels: str) -> bytes:
     """An event as JSON, with the labels that say whose it is: `call_id` at least."""
     return msgspec.json.encode(msgspec.to_builtins(event) | labels)
+
+
+def parse_metadata(text: str | None) -> Metadata | None:
+    """From a query, a parameter or an option, which can only hold text."""
+    try:
+        metadata = None if text is None else msgspec.json.decode(text, type=Metadata)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise StreamerError('metadata is a JSON object, such as {"ticket": 17}.', code="bad_request") from None
+    check_metadata(metadata)
+    return metadata
+
+
+def metadata_in(start: bytes | str) -> Metadata | None:
+    """Of a start that is refused, if that much of it can be read: its sender needs it to place the error."""
+    try:
+        return parse_request(start, _OnlyMetadata).metadata
+    except StreamerError:
+        return None
+
+
+class _OnlyMetadata(msgspec.Struct):
+    metadata: Metadata | None = None
+
+    def __post_init__(self) -> None:
+        check_metadata(self.metadata)
+
+
+def check_metadata(metadata: Metadata | None) -> None:
+    if metadata is None:
+        return
+    level: list[Any] = [metadata]
+    for _ in range(MAX_METADATA_DEPTH):
+        inside = (value for one in level for value in (one.values() if isinstance(one, dict) else one))
+        if not (level := [value for value in inside if isinstance(value, dict | list)]):
+            break
+    if level or len(msgspec.json.encode(metadata)) > MAX_METADATA_BYTES:
+        raise StreamerError(
+            f"metadata holds at most {MAX_METADATA_BYTES:,} bytes of JSON, nested {MAX_METADATA_DEPTH} deep.",
+            code="bad_request",
+        )
 
 
 def check_l16_payload_type(payload_type: int | None) -> None:

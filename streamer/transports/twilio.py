@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import msgspec
 
 from streamer.errors import StreamerError
-from streamer.transports.messages import Start
+from streamer.transports.messages import Metadata, Start, parse_metadata
 
-_PARAMETERS = ("claim", "group", "watchlist", "false_accept_rate")
+_PARAMETERS = ("claim", "group", "watchlist", "false_accept_rate", "metadata")
 
 
 class _Format(msgspec.Struct, rename="camel"):
@@ -28,6 +28,10 @@ class Stream(msgspec.Struct, rename="camel"):
     media_format: _Format
     custom_parameters: dict[str, str] = {}
 
+    @property
+    def metadata(self) -> Metadata | None:
+        return parse_metadata(self.custom_parameters.get("metadata"))
+
     def request(self) -> Start:
         """Parameters that are meant for other programs are ignored, but a misspelled one must not pass for none."""
         if "inbound" not in self.tracks:
@@ -37,10 +41,13 @@ class Stream(msgspec.Struct, rename="camel"):
                 raise StreamerError("A Twilio stream cannot enroll. Post a recording instead.", code="forbidden")
             if meant := difflib.get_close_matches(name.strip().lower(), _PARAMETERS, n=1, cutoff=0.8):
                 raise StreamerError(f"The parameter {name!r} is unknown. Write {meant[0]!r}.", code="bad_request")
-        given = {name: value for name, value in self.custom_parameters.items() if name in _PARAMETERS}
+        given: dict[str, object] = {name: text for name, text in self.custom_parameters.items() if name in _PARAMETERS}
+        given["metadata"] = self.metadata
         try:
+            if (lists := self.custom_parameters.get("watchlist", "")).startswith('["'):  # A parameter cannot repeat.
+                given["watchlist"] = msgspec.json.decode(lists, type=list[str])
             return msgspec.convert({"encoding": "pcmu", "needs_end": True, **given}, Start, strict=False)
-        except msgspec.ValidationError as error:
+        except msgspec.DecodeError as error:
             raise StreamerError(f"The stream's parameters are not valid: {error}.", code="bad_request") from None
 
 

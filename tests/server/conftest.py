@@ -76,12 +76,12 @@ def peer(shared):
 
 @pytest.fixture
 def with_hub(engine, fill_store, tmp_path):
-    async def run(store, scenario):
-        hub = Hub(Roster(store, engine), Settings(http=HttpSettings()))
+    async def run(store, scenario, **settings):
+        hub = Hub(Roster(store, engine), Settings(http=HttpSettings(), **settings))
         async with asyncio.timeout(PATIENCE), asyncio.TaskGroup() as tasks:
             running = tasks.create_task(hub.run())
             await scenario(hub)
             running.cancel()
 
     with open_store(fill_store(tmp_path / "speakers.db")) as store:
-        yield lambda scenario: asyncio.run(run(store, scenario))
+        yield lambda scenario, **settings: asyncio.run(run(store, scenario, **settings))

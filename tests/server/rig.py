@@ -1,5 +1,6 @@
 """Real processes for the daemon's tests: Mosquitto, `streamer`, and a client that shares no code with it."""
 
+import asyncio
 import json
 import socket
 import subprocess
@@ -23,6 +24,11 @@ def wait_until(condition, what="the condition"):
         assert time.monotonic() < deadline, f"Gave up waiting for {what}."
         time.sleep(0.01)
     return found
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.01)
 
 
 def pcm(voice, purpose="call", sample_rate=8000):

@@ -1,24 +1,17 @@
 """No call is accepted under a name that is locked, deleted or replaced."""
 
-import asyncio
-
 import pytest
 
 from streamer import StreamerError
-from streamer.server.calls import erasures
+from streamer.server.calls import erasures, upkeep
 from streamer.store import MAX_ATTEMPTS, Draft, StoreError
-from streamer.transports.messages import Failure, Start
-from tests.server.rig import pcm
+from streamer.transports.messages import Failure, Findings, Start
+from tests.server.rig import pcm, until
 from tests.store.people import sql
 
 CLAIM, HOUSEHOLD, ALONE = (
     Start(encoding="s16le", **whom) for whom in ({"claim": "alice"}, {"group": "household"}, {"group": "alone"})
 )
-
-
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.01)
 
 
 async def heard(hub, request, voice="alice", **options):
@@ -169,7 +162,7 @@ def test_failures_and_watch_list_hits_lose_an_erased_name_but_a_typo_stays(with_
 
 
 def test_the_daemon_finishes_an_erasure_that_was_held_up(with_hub, monkeypatch):
-    monkeypatch.setattr(erasures, "SCRUB_SECONDS", 0.01)
+    monkeypatch.setattr(upkeep, "SCRUB_SECONDS", 0.01)
 
     async def scenario(hub):
         store = hub.roster.store
@@ -177,3 +170,22 @@ def test_the_daemon_finishes_an_erasure_that_was_held_up(with_hub, monkeypatch):
         await until(lambda: sql(store, "SELECT erasures, erasures_scrubbed FROM streamer") == [(1, 1)])
 
     with_hub(scenario)
+
+
+def test_a_retry_that_fails_is_logged_with_the_hit_that_came_before_it(with_hub):
+    async def scenario(hub):
+        for _ in range(MAX_ATTEMPTS):
+            hub.roster.store.attempts.begin("alice")
+        await heard(hub, Start(encoding="s16le", claim="alice", earlier=Findings(watchlist_match="carol")))
+        await until(lambda: hub.roster.store.audit.entries("carol", action="verify"))
+        (entry,) = hub.roster.store.audit.entries("carol", action="verify")
+        assert (entry.name, entry.details["error"]) == ("alice", "locked")
+
+    with_hub(scenario)
+
+
+def test_the_daemon_lets_voices_expire(with_hub):
+    async def scenario(hub):
+        await until(lambda: [speaker.name for speaker in hub.roster.store.speakers.page().speakers] == ["carol"])
+
+    with_hub(scenario, expire_days=1e-9)

@@ -94,7 +94,7 @@ def test_a_worker_that_is_refused_one_of_its_own_subscriptions_stops(rig):
 
 def test_a_call_beyond_the_brokers_subscriptions_fails_alone(rig):
     broker = rig.broker()
-    rig.daemon(rig.keep(Limits(broker, most=5)), "--share", "site")
+    rig.daemon(rig.keep(Limits(broker, most=8)), "--share", "site")
     peer = rig.peer(broker)
     first = peer.open(claim="alice")
     assert peer.outcome(peer.start(claim="bob"))["code"] == "broker_refused"

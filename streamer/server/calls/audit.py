@@ -5,7 +5,7 @@ Every method blocks, so each runs on one of the hub's threads.
 
 from functools import partial
 
-from streamer import Voiceprint
+from streamer import Update, Voiceprint
 from streamer.errors import StreamerError
 from streamer.server.calls.stream import CallOpener
 from streamer.server.settings import CallSettings
@@ -47,8 +47,9 @@ class CallAudit:
         roster, engine = self._roster, self.engine
         if start.claim is not None:
             self._look_up(start.claim)
-        name = start.watchlist or self._settings.watchlist
-        watchlist, rate = roster.watchlist(name) if name else None, start.false_accept_rate
+        lists = start.watchlist or self._settings.watchlist or ()
+        watchlist = roster.watchlist(*[lists] if isinstance(lists, str) else lists) if lists else None
+        rate = start.false_accept_rate
         if start.claim is not None:
             voiceprint = roster.voiceprint(start.claim)
             return partial(engine.verify, voiceprint, name=start.claim, false_accept_rate=rate, watchlist=watchlist)
@@ -97,14 +98,25 @@ class CallAudit:
         self._look_up(speaker.name)
         return Stored(speaker.name, speaker.speech_seconds)
 
-    def close(self, outcome: CallResult | Failure, claim: str | None, group: str | None) -> None:
-        """Safe to repeat after a failure of the store."""
+    def note_hit(self, state: Update | CallResult, claim: str | None) -> None:
+        self._roster.store.audit.record_hit(state, claim=claim, actor=self._actor, call_id=self._call_id)
+
+    def close(self, outcome: CallResult | Failure, claim: str | None, group: str | None, hit: str | None) -> None:
+        """`hit` is the call's watch-list match, which a failure does not carry. Safe to repeat if the store fails."""
         store, actor, call_id = self._roster.store, self._actor, self._call_id
         store.attempts.end(self._attempt, accepted=isinstance(outcome, CallResult) and outcome.verdict == "accept")
         if isinstance(outcome, Failure):
-            if (name := claim or self._identified) is not None:
-                action = "verify" if claim else "identify"
-                store.audit.record(action, name, actor=actor, call_id=call_id, group=group, error=outcome.code)
+            if (name := claim or self._identified) is not None or hit is not None:
+                store.audit.record(
+                    "verify" if claim else "identify",
+                    name,
+                    actor=actor,
+                    had_voice=name is not None and self.subjects.get(name) is not None,
+                    call_id=call_id,
+                    group=group if name else None,
+                    error=outcome.code,
+                    watchlist_match=hit,
+                )
         elif claim is not None or self._identifies or outcome.watchlist_match is not None:
             store.audit.record_result(
                 outcome, claim=claim, actor=actor, call_id=call_id, group=group, ended_by=outcome.ended_by

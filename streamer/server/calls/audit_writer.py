@@ -1,10 +1,9 @@
-"""Writes the end of each call to the store. While the database is away the entries wait, and the calls do not."""
+"""Writes calls' audit entries and webhooks to the store. While it is away they wait, and the calls do not."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 
 from streamer.store import Store, StoreError
 
@@ -21,22 +20,25 @@ class AuditWriter:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, "audit")
-        self._entries: asyncio.Queue[tuple[Callable[[], object], asyncio.Event]] = asyncio.Queue(_MAX_WAITING)
+        self._entries: asyncio.Queue[tuple[Callable[[], object], asyncio.Future[None]]] = asyncio.Queue(_MAX_WAITING)
         self.store_is_up = True
 
     @property
     def waiting(self) -> int:
         return self._entries.qsize()
 
-    async def write(self, entry: Callable[[], object]) -> None:
-        """Returns once it is written, or soon anyway."""
+    def submit(self, entry: Callable[[], object]) -> asyncio.Future[None] | None:
+        """Entries are written in the order given. None means that this one is dropped."""
         if self._entries.full():
             log.error("audit entry dropped: too many wait for the store")
-            return
-        self._entries.put_nowait((entry, written := asyncio.Event()))
-        if self.store_is_up:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(written.wait(), _PATIENCE_SECONDS)
+            return None
+        self._entries.put_nowait((entry, written := asyncio.Future[None]()))
+        return written
+
+    async def write(self, entry: Callable[[], object]) -> None:
+        """Returns once it is written, or soon anyway."""
+        if (written := self.submit(entry)) and self.store_is_up:
+            await asyncio.wait([written], timeout=_PATIENCE_SECONDS)
 
     async def flush(self, seconds: float) -> None:
         try:
@@ -55,7 +57,7 @@ class AuditWriter:
                     continue
                 while not await self._try(entry):
                     await asyncio.sleep(_CHECK_SECONDS)
-                written.set()
+                written.set_result(None)
                 self._entries.task_done()
         finally:
             self._thread.shutdown(wait=False)

@@ -1,7 +1,6 @@
-"""Brings a deletion or a replacement, by any process, to this worker's calls and to the database's files."""
+"""Brings a deletion or a replacement, by any process, to this worker's calls."""
 
 import asyncio
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -10,15 +9,11 @@ from streamer.server.calls.live_call import LiveCall
 from streamer.server.calls.records import CallRecord, Records
 from streamer.server.calls.threads import Threads
 from streamer.store import Store, StoreError
-from streamer.store.erasure import UNFINISHED
 from streamer.store.errors import speaker_gone
 from streamer.transports.messages import Failure
 
 POLL_SECONDS = 0.5
-SCRUB_SECONDS = 60.0
 _PATIENCE_SECONDS = 2.0
-
-log = logging.getLogger(__name__)
 
 
 class Erasures:
@@ -36,13 +31,6 @@ class Erasures:
             await asyncio.sleep(POLL_SECONDS)
             # A call that failed before it asked the store has not looked its names up.
             await self.catch_up([record for record in self._records.recent.values() if _not_looked_up(record)])
-
-    async def finish_scrubs(self) -> None:
-        while True:
-            with suppress(StoreError):  # The audit writer reports a store that is away.
-                if not await self._threads.store(self._store.scrub):
-                    log.warning("erasure not finished", extra={"cause": UNFINISHED})
-            await asyncio.sleep(SCRUB_SECONDS)
 
     async def catch_up(self, records: Sequence[CallRecord] = ()) -> None:
         """Checks these records, or all if the store has changed. While the store is away, they stay as they are."""

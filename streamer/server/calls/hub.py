@@ -25,15 +25,20 @@ from streamer.server.calls.batcher import Batcher
 from streamer.server.calls.erasures import Erasures
 from streamer.server.calls.live_call import CallContext, Emit, LiveCall
 from streamer.server.calls.load import FULL_LOAD
+from streamer.server.calls.peers import Peers
 from streamer.server.calls.records import CallRecord, Records
 from streamer.server.calls.site_rate import engine_at
 from streamer.server.calls.threads import Threads
+from streamer.server.calls.upkeep import keep_up
 from streamer.server.household.household import Household
 from streamer.server.metrics import Metrics
 from streamer.server.settings import Settings
+from streamer.server.webhooks.messages import messages_for
+from streamer.server.webhooks.sender import WebhookSender
 from streamer.store import checked_name
+from streamer.store.outbox import Outbox
 from streamer.store.roster import Roster
-from streamer.transports.messages import CallResult, Event, Failure, Start, check_call_id
+from streamer.transports.messages import CallResult, Event, Failure, Metadata, Start, check_call_id
 
 _CLOCK_SECONDS = 0.25
 _FAREWELL_SECONDS = 5.0
@@ -66,6 +71,11 @@ class Hub:
         self._context = CallContext(
             self.worker, settings.calls, self.threads, self.batcher, self.audit_writer, self._note
         )
+        self.peers = Peers()
+        self.webhooks: WebhookSender | None = None
+        if settings.webhook is not None:
+            outbox = Outbox(roster.store.database, roster.store.keyring, settings.share or "")
+            self.webhooks = WebhookSender(settings.webhook, outbox, self.audit_writer, self.metrics)
         self.draining = asyncio.Event()
         self.checks: dict[str, Callable[[], bool]] = {"store": lambda: self.audit_writer.store_is_up}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -84,6 +94,7 @@ class Hub:
         everyone: bool = False,
         counts_lone_member: bool = True,
         false_accept_rate: float | None = None,
+        notes_refusal: bool = True,
     ) -> LiveCall:
         """Opens a call, with a random id if none is given. `via` names the transport in records and the audit log.
 
@@ -94,6 +105,8 @@ class Hub:
         A group of one counts as a claim on its member. A source that hears a whole room turns `counts_lone_member` off,
         or each guest and each short command would bring a lock nearer. `false_accept_rate` is one that the settings
         give this source in place of the engine's. It may be looser, so it must never come from a client.
+        Whoever cannot tell yet if a refused start is a repeat of another worker's turns `notes_refusal` off, and
+        calls `note_refusal` when it knows.
         """
         is_new, call_id = call_id is None, secrets.token_hex(8) if call_id is None else call_id
         check_call_id(call_id)
@@ -103,15 +116,19 @@ class Hub:
             self._admit()
             if request.claim is not None:
                 request = msgspec.structs.replace(request, claim=checked_name(request.claim))
-            if request.enroll is not None:
-                checked_name(request.enroll)
+            for name in filter(None, (request.enroll, request.earlier.watchlist_match if request.earlier else None)):
+                checked_name(name)
         except StreamerError as error:
-            self.note_refusal(call_id, error, via=via)
-            raise
+            if notes_refusal:
+                self.note_refusal(call_id, error, via=via, metadata=request.metadata)
+            raise Failure.of(error, request.metadata).as_error() from None
         audit = self._audit(call_id, via, counts_lone_member=counts_lone_member)
         if false_accept_rate is not None:
             audit.engine = engine_at(audit.engine, false_accept_rate)
-        self.records.open(record := CallRecord(call_id, via, request.claim, request.group, subjects=audit.subjects))
+        record = CallRecord(
+            call_id, via, request.claim, request.group, metadata=request.metadata, subjects=audit.subjects
+        )
+        self.records.open(record)
         call = self.calls[call_id] = LiveCall(self._context, request, record, audit, emit)
         task = asyncio.create_task(call.run(is_new=is_new, everyone=everyone))
         self._tasks.add(task)
@@ -142,12 +159,17 @@ class Hub:
         """Whether another worker has had this id. If none has, none will."""
         return not await self.threads.store(self._audit(call_id, "").take)
 
-    def note_refusal(self, call_id: str, error: StreamerError, *, via: str) -> None:
-        self.records.open(record := CallRecord(call_id, via))
-        self._note(record, Failure(error.code, str(error)))
+    def note_refusal(self, call_id: str, error: StreamerError, *, via: str, metadata: Metadata | None = None) -> None:
+        if self.records.get(call_id) is None:
+            self.records.open(record := CallRecord(call_id, via, metadata=metadata))
+            self._note(record, Failure.of(error, metadata))
 
     def _note(self, record: CallRecord, event: Event) -> None:
+        is_repeat, before = isinstance(event, Failure) and event.code == RepeatedCallError.code, record.state
         self.records.note(record, event)
+        if self.webhooks is not None and not is_repeat:
+            for body in messages_for(record, event, before):
+                self.webhooks.send(record.call_id, body)
         if isinstance(event, Update):
             return
         self.metrics.count(event, record.via)
@@ -156,7 +178,7 @@ class Hub:
             fields = ("code",) if isinstance(event, Failure) else ("verdict", "reason", "ended_by", "seconds")
             details = {field: getattr(event, field) for field in fields}
             log.info("call ended", extra={"call_id": record.call_id, "via": record.via, **details})
-            if isinstance(event, Failure) and event.code == RepeatedCallError.code:
+            if is_repeat:
                 self.records.forget(record)  # the call is another worker's to report
 
     async def run(self) -> None:
@@ -165,7 +187,11 @@ class Hub:
                 tasks.create_task(self.batcher.run())
                 tasks.create_task(self.audit_writer.run())
                 tasks.create_task(self.erasures.watch())
-                tasks.create_task(self.erasures.finish_scrubs())
+                tasks.create_task(
+                    keep_up(self.roster, self.threads, self.settings.expire_days, f"upkeep:{self.worker}")
+                )
+                if self.webhooks is not None:
+                    tasks.create_task(self.webhooks.run())
                 while True:
                     await asyncio.sleep(_CLOCK_SECONDS)
                     now = time.monotonic()
@@ -187,6 +213,8 @@ class Hub:
         for call in list(self.calls.values()):
             call.abandon(_shutting_down())
         await self.audit_writer.flush(_FAREWELL_SECONDS)
+        if self.webhooks is not None:
+            await self.webhooks.flush(_FAREWELL_SECONDS)
 
     def _admit(self) -> None:
         if self.draining.is_set():

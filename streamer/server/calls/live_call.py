@@ -8,6 +8,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
+
 from streamer import Update
 from streamer.arrays import Samples
 from streamer.errors import StreamerError
@@ -21,7 +23,7 @@ from streamer.server.calls.threads import Threads
 from streamer.server.settings import CallSettings
 from streamer.store import checked_name
 from streamer.transports.encodings import decoder_for
-from streamer.transports.messages import CallResult, EndedBy, Event, Failure, Findings, Ready, Start
+from streamer.transports.messages import CallResult, EndedBy, Event, Failure, Findings, Metadata, Ready, Start
 
 MAX_BACKLOG_BYTES = 8 << 20
 MAX_TOTAL_BACKLOG_BYTES = 256 << 20
@@ -63,7 +65,8 @@ class LiveCall:
         self._recording: Iterable[Samples] | None = None
         self._listening, self._enrolling = True, False
         self._unsent: deque[Update] = deque()  # from an accept on, until the store has confirmed its speaker
-        self._confirming = self._watchlisted = False
+        self._confirming = False
+        self._watchlist_match = (start.earlier or Findings()).watchlist_match
         self._claim_settled = asyncio.Event()
         self._started = self._last_heard = time.monotonic()
         self._received_by_then, self._received_at_loss = 0, -1
@@ -88,10 +91,12 @@ class LiveCall:
     async def caught_up(self) -> None:
         await self._after_audio(lambda: None)
 
-    def claim(self, name: str) -> None:
+    def claim(self, name: str, metadata: Metadata | None = None) -> None:
         """The caller says who they are. The same claim again is ignored; another one fails the call."""
         try:
             name, record = checked_name(name), self.record
+            if self._listening and metadata is not None:
+                record.metadata = metadata
             if self._listening and name != record.claim:
                 if record.claim is not None or record.group is not None:
                     raise StreamerError("The call has a claim or a group already, and keeps it.", code="claim_changed")
@@ -166,7 +171,7 @@ class LiveCall:
             outcome = self.abandon(error)
         if not (isinstance(outcome, Failure) and outcome.code == RepeatedCallError.code):
             await self._context.audit_writer.write(
-                partial(self._audit.close, outcome, self.record.claim, self.record.group)
+                partial(self._audit.close, outcome, self.record.claim, self.record.group, self._watchlist_match)
             )
         self._send(outcome)
 
@@ -192,7 +197,7 @@ class LiveCall:
         self._inbox.resume()
 
     async def _commit_enrollment(self) -> None:
-        if self._watchlisted:
+        if self._watchlist_match is not None:
             raise StreamerError("The voice matches the watch list, so it is not enrolled.", code="watchlisted")
         self._send(await self._threads.work(self._audit.commit_enrollment))
 
@@ -204,12 +209,20 @@ class LiveCall:
             self._after_step()
         else:
             result = await self._after_audio(partial(self._stream.finish, self._ended_by))
+        if not self.outcome.done():
+            self._note_hit(result)
         await self._confirm_unsent()
         if self._enrolling and not self.outcome.done() and not self._inbox.interrupted_by:
             await self._commit_enrollment()
         if not self.outcome.done() and result.speaker is not None:
             await self._confirm(result.speaker)
         return self.outcome.result() if self.outcome.done() else result
+
+    def _note_hit(self, state: Update | CallResult) -> None:
+        """Logged at once, since the call may last for hours or be lost with its worker."""
+        if state.watchlist_match not in (None, self._watchlist_match):
+            self._watchlist_match = state.watchlist_match
+            self._context.audit_writer.submit(partial(self._audit.note_hit, state, self.record.claim))
 
     async def _confirm(self, speaker: str) -> None:
         if self._context.audit_writer.store_is_up or speaker != self._audit.confirmed:
@@ -249,7 +262,7 @@ class LiveCall:
             return
         if progress := stream.collect():
             updates, record.cluster_posteriors, record.boundaries = progress
-            self._watchlisted = updates[-1].watchlist_match is not None
+            self._note_hit(updates[-1])
             self._unsent += updates
             if self._send_updates() is not None and not self._confirming:
                 self._confirming = True
@@ -277,6 +290,8 @@ class LiveCall:
     def _send(self, event: Event) -> None:
         if not self.outcome.done():
             if isinstance(event, CallResult | Failure):
+                if self.record.metadata is not None:
+                    event = msgspec.structs.replace(event, metadata=self.record.metadata)
                 self.outcome.set_result(event)
                 self._claim_settled.set()
             self._context.note(self.record, event)

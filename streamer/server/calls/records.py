@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from streamer.engine.events import Route, Update
-from streamer.transports.messages import CallResult, Event, Failure
+from streamer.transports.messages import CallResult, Event, Failure, Metadata
 
 RECENT_CALLS = 1000
 TRACE_POINTS = 240
@@ -70,6 +70,7 @@ class CallRecord:
     claim: str | None = None
     group: str | None = None
     enroll: str | None = None
+    metadata: Metadata | None = None
     started_at: float = field(default_factory=time.time)
     ended_at: float | None = None
     state: Update | CallResult | None = None

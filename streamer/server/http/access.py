@@ -2,17 +2,14 @@
 
 import hmac
 import ipaddress
-import os
-import re
 import secrets
 from enum import IntEnum
-from pathlib import Path
 
 from aiohttp import web
 from yarl import URL
 
-from streamer.datasets.tables import read_text
 from streamer.errors import StreamerError
+from streamer.server.credentials import read_secret
 from streamer.server.settings import HttpSettings
 
 # Length is what stops guessing. A lockout would let any stranger behind the same proxy shut the gateways out.
@@ -35,7 +32,7 @@ class Access:
         if gateway_token is not None and gateway_token == token:
             raise StreamerError("The gateway token equals the main token, so a gateway could delete. Choose another.")
         self.made_token = None if token else secrets.token_urlsafe(24)
-        self.twilio_token = _secret("TWILIO_AUTH_TOKEN", settings.twilio_token_file)
+        self.twilio_token = read_secret("TWILIO_AUTH_TOKEN", settings.twilio_token_file)
         self._tokens = ((token or self.made_token, Role.ADMIN), (gateway_token, Role.GATEWAY))
         self._public = URL(settings.public_url) if settings.public_url else None
         names = ("localhost", settings.address.host, self._public and self._public.raw_host, *settings.hosts)
@@ -80,20 +77,13 @@ def bearer(request: web.Request) -> str | None:
 
 
 def _token(variable: str, file: str | None) -> str | None:
-    token = _secret(variable, file)
+    token = read_secret(variable, file)
     if token and (len(token) < MIN_TOKEN_LENGTH or len(set(token)) < _MIN_DIFFERENT_CHARACTERS):
         raise StreamerError(
             f"The token in {file or variable} could be guessed. Use at least {MIN_TOKEN_LENGTH} random characters, "
             "such as those of `openssl rand -hex 16`."
         )
     return token
-
-
-def _secret(variable: str, file: str | None) -> str | None:
-    secret = (read_text(Path(file)) if file else os.environ.get(variable, "")).strip()
-    if (secret or file) and not re.fullmatch(r"[!-~]{1,512}", secret):
-        raise StreamerError(f"{file or variable} must hold one token: up to 512 ASCII characters, with no spaces.")
-    return secret or None
 
 
 def _origin(url: str) -> URL | None:

@@ -13,13 +13,14 @@ from streamer.errors import AudioError, StreamerError
 from streamer.server.http.access import Role, bearer
 from streamer.server.http.recordings import FileQuery
 from streamer.server.http.routes import Routes
-from streamer.server.http.site import Site
+from streamer.server.http.site import VIA, Site
 from streamer.server.http.sockets import Socket, first_text, open_socket, send
+from streamer.server.webhooks.messages import ENROLLED, message
 from streamer.store import Speaker
 from streamer.store.enrolling import Lookalikes, PendingEnrollment
 from streamer.store.speakers import Mode
 from streamer.transports.encodings import decoder_for
-from streamer.transports.messages import Encoding, Request, SampleRate, Start, Text, parse_request
+from streamer.transports.messages import Encoding, Request, SampleRate, Start, Stored, Text, parse_request
 
 routes = Routes("Speakers")
 
@@ -144,4 +145,7 @@ async def _commit(site: Site, pending: PendingEnrollment, *, compare: bool) -> E
             return None  # the speaker is stored, and the answer must say so
 
     found = await site.hub.threads.work(lookalikes) if compare else None
+    if webhooks := site.hub.webhooks:
+        stored = msgspec.to_builtins(Stored(speaker.name, speaker.speech_seconds))
+        webhooks.send("", message(ENROLLED, stored | {"call_id": None, "via": VIA}))
     return Enrolled(**msgspec.structs.asdict(speaker), lookalikes=found)

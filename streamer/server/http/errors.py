@@ -26,7 +26,9 @@ STATUSES = {
         "unknown_speaker": "No one is enrolled under that name.",
         "unknown_group": "There is no such group.",
         "empty_group": "The group has no one to compare the voice with.",
-        "unknown_call": "This worker never had the call, or has forgotten it. Treat it as not accepted.",
+        "unknown_recording": "The speaker has no recording of that number.",
+        "not_opted_out": "The name has not opted out.",
+        "unknown_call": "No worker of the share has had the call, or it is forgotten. Treat it as not accepted.",
         "not_found": "There is no such route.",
     },
     405: {"method_not_allowed": "The route takes other methods. The `Allow` header lists them."},
@@ -40,7 +42,9 @@ STATUSES = {
         "call_finished": "The call has ended.",
         "enrolling": "Someone else is being enrolled through the satellites.",
         "no_satellites": "The daemon has neither `[wyoming]` nor `[hermes]` settings.",
+        "first_recording": "A speaker's first recording cannot be removed. Replace the speaker instead.",
     },
+    410: {"opted_out": "The name has opted out, so it can be neither enrolled nor verified."},
     413: {
         "too_large": "The body is over its limit: `http.max_upload_mb` for audio.",
         "too_long": "The audio lasts longer than `http.max_upload_seconds`.",
@@ -61,6 +65,7 @@ STATUSES = {
     503: {
         "overloaded": "The daemon has too many calls or uploads. Try again.",
         "shutting_down": "The daemon is stopping. Try again, or ask another.",
+        "worker_unavailable": "A worker that may have the call did not answer. Try again.",
         "store_unavailable": "The database is away, busy or full. Try again.",
     },
 }
@@ -85,7 +90,7 @@ def as_failure(error: Exception) -> Failure:
     message = str(error).encode(errors="backslashreplace").decode()  # it may quote a header that is not UTF-8
     for option, parameter in _IN_HTTP_TERMS.get(error.code, ()):
         message = message.replace(option, parameter)
-    return Failure(error.code, message)
+    return msgspec.structs.replace(Failure.of(error), message=message)
 
 
 def error_response(error: Exception) -> web.Response:

@@ -6,11 +6,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from streamer.errors import StreamerError
 from streamer.server.http.access import Role
 from streamer.server.http.routes import Query, Routes
 from streamer.server.http.site import VIA, Site
 from streamer.transports.files import AudioStream, open_audio
-from streamer.transports.messages import CallResult, Start, Text
+from streamer.transports.messages import CallResult, Failure, Start, Text, parse_metadata
 
 routes = Routes("Recordings")
 
@@ -28,7 +29,10 @@ class FileQuery(Query, frozen=True, kw_only=True):
 
 
 class VerifyQuery(FileQuery, frozen=True, kw_only=True):
-    watchlist: Annotated[Text | None, Meta(description="A group whose members bar an accept.")] = None
+    watchlist: Annotated[
+        tuple[Text, ...], Meta(max_length=32, description="A group whose members bar an accept. May be repeated.")
+    ] = ()
+    metadata: Annotated[str | None, Meta(description="A JSON object of your own, repeated in the answer.")] = None
     false_accept_rate: Annotated[float | None, Meta(description="A stricter rate than the daemon's.")] = None
 
 
@@ -36,7 +40,7 @@ class IdentifyQuery(VerifyQuery, frozen=True, kw_only=True):
     group: Annotated[Text | None, Meta(description="Whom to look among. By default, all on no watch list.")] = None
 
 
-class Judgment(CallResult, frozen=True, tag="result"):
+class Judgment(CallResult, frozen=True, kw_only=True, tag="result"):
     """The result object, as on every other interface."""
 
     call_id: str
@@ -63,15 +67,20 @@ async def identify(site: Site, query: IdentifyQuery, audio: bytes) -> Judgment:
 async def _judge(
     site: Site, audio: bytes, query: VerifyQuery, *, claim: str | None = None, group: str | None = None
 ) -> Judgment:
+    metadata = parse_metadata(query.metadata)
     with ExitStack() as stack:
         # Opened before the claim is made, so that a file that is not audio costs no attempt.
-        stream = await site.hub.threads.work(stack.enter_context, query.open(site, audio))
+        try:
+            stream = await site.hub.threads.work(stack.enter_context, query.open(site, audio))
+        except StreamerError as error:
+            raise Failure.of(error, metadata).as_error() from None
         request = Start(
             encoding="s16le",
             sample_rate=stream.sample_rate,
             claim=claim,
             group=group,
-            watchlist=query.watchlist,
+            watchlist=query.watchlist or None,
+            metadata=metadata,
             false_accept_rate=query.false_accept_rate,
         )
         call_id, result = await site.hub.judge(request, stream.chunks, via=VIA, everyone=True)

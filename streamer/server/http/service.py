@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from streamer.errors import StreamerError
 from streamer.server.calls.hub import Hub
-from streamer.server.http import calls, enrolling, household, recordings, speakers
+from streamer.server.http import audit, calls, enrolling, household, leaving, recordings, speakers
 from streamer.server.http.access import Access, Role
 from streamer.server.http.errors import error_response, json_response, no_route
 from streamer.server.http.openapi import Json, document
@@ -65,10 +65,12 @@ async def openapi(site: Site) -> Json:
 ROUTES = [
     *enrolling.routes,
     *speakers.routes,
+    *leaving.routes,
     *recordings.routes,
     *calls.routes,
     *speakers.group_routes,
     *household.routes,
+    *audit.routes,
     *routes,
 ]
 SOCKETS = {"/calls": stream_call, "/enrollments": enrolling.stream_enrollment, "/twilio": stream_twilio}

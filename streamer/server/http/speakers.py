@@ -1,4 +1,4 @@
-"""Listing, grouping, unlocking and erasing speakers."""
+"""Listing, grouping and unlocking speakers."""
 
 from functools import partial
 from typing import Annotated
@@ -12,6 +12,7 @@ from streamer.store import Speaker
 from streamer.store.attempts import locked_until
 from streamer.store.errors import timestamp
 from streamer.store.groups import GroupInfo
+from streamer.store.recordings import RecordingInfo
 from streamer.store.speakers import MAX_PAGE
 
 routes = Routes("Speakers")
@@ -43,6 +44,10 @@ class SpeakerPage(msgspec.Struct, frozen=True):
     total: int
 
 
+class RecordingList(msgspec.Struct, frozen=True):
+    recordings: list[RecordingInfo]
+
+
 class GroupList(msgspec.Struct, frozen=True):
     groups: list[GroupInfo]
 
@@ -61,11 +66,10 @@ async def show_speaker(site: Site, name: str) -> SpeakerDetails:
     return details
 
 
-@routes("DELETE", "/speakers/{name}", status=204)
-async def delete_speaker(site: Site, name: str) -> None:
-    """Erase a speaker's speech, voiceprints and recent calls."""
-    await site.hub.threads.store(partial(site.store.speakers.delete, name, actor=site.actor))
-    await site.hub.erasures.catch_up()
+@routes("GET", "/speakers/{name}/recordings")
+async def list_recordings(site: Site, name: str) -> RecordingList:
+    """List the recordings that a speaker's voiceprint is made from."""
+    return RecordingList(await site.hub.threads.store(site.store.speakers.recordings, name))
 
 
 @routes("POST", "/speakers/{name}/unlock", status=204)

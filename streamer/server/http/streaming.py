@@ -21,7 +21,17 @@ from streamer.server.http.sockets import (
     open_socket,
     send,
 )
-from streamer.transports.messages import CallResult, Event, Failure, Request, Start, Text, encode_event, parse_request
+from streamer.transports.messages import (
+    CallResult,
+    Event,
+    Failure,
+    Request,
+    Start,
+    Text,
+    encode_event,
+    metadata_in,
+    parse_request,
+)
 
 # A client that does not read misses later updates, but never the result.
 _MAX_UNSENT_UPDATES = 256
@@ -52,7 +62,11 @@ async def stream_call(site: Site, request: web.Request) -> Socket:
     idle before its end is never accepted.
     """
     async with open_socket(request) as socket:
-        start = parse_request(await first_text(socket), CallStart)
+        text = await first_text(socket)
+        try:
+            start = parse_request(text, CallStart)
+        except StreamerError as error:
+            raise Failure.of(error, metadata_in(text)).as_error() from None
         token = start.token or bearer(request)
         site.access.require(Role.GATEWAY if start.enroll is None else Role.ADMIN, token)
         unsent: asyncio.Queue[Event] = asyncio.Queue()

@@ -18,8 +18,8 @@ log = logging.getLogger(__name__)
 async def stream_twilio(site: Site, request: web.Request) -> Socket:
     """Take a Twilio Media Stream.
 
-    Twilio's signature stands in for the token. The stream's custom parameters give `claim` or `group`, `watchlist`
-    and `false_accept_rate`, and the call's id is its `CallSid`.
+    Twilio's signature stands in for the token. The stream's custom parameters give `claim` or `group`, `watchlist`,
+    `false_accept_rate` and `metadata`, and the call's id is its `CallSid`.
     """
     try:
         _check_signature(site, request)
@@ -64,11 +64,12 @@ async def _read_start(socket: Socket) -> Stream:
 def _start(site: Site, stream: Stream) -> LiveCall:
     hub, call_id = site.hub, stream.call_sid
     check_call_id(call_id)
+    metadata = None
     try:
+        metadata = stream.metadata
         request = stream.request()
     except StreamerError as error:
-        if hub.records.get(call_id) is None:
-            hub.note_refusal(call_id, error, via=_VIA)
+        hub.note_refusal(call_id, error, via=_VIA, metadata=metadata)
         raise
     return hub.start(request, lambda event: None, via=_VIA, call_id=call_id)
 

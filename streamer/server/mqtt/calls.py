@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -9,7 +10,19 @@ from streamer.errors import StreamerError
 from streamer.server.calls.hub import Hub
 from streamer.server.calls.live_call import LiveCall
 from streamer.server.mqtt.results import publish_event
-from streamer.transports.messages import CallResult, Claim, End, Enroll, Event, Failure, Ready, Start, parse_request
+from streamer.transports.messages import (
+    CallResult,
+    Claim,
+    End,
+    Enroll,
+    Event,
+    Failure,
+    Metadata,
+    Ready,
+    Start,
+    metadata_in,
+    parse_request,
+)
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.client import Client
 
@@ -52,7 +65,8 @@ class CallTopics:
                 broken = bool(payload) and parse_request(payload, End).broken
                 call.end("broken" if broken else "end", interrupted=broken)
             elif action == "claim":
-                call.claim(parse_request(payload, Claim).claim)
+                claim = parse_request(payload, Claim)
+                call.claim(claim.claim, claim.metadata)
             elif action == "enroll":
                 request = parse_request(payload, Enroll)
                 call.enroll(request.enroll, request.consent)
@@ -65,25 +79,28 @@ class CallTopics:
             return
         try:
             request = parse_request(payload, Start)
-            call = self._hub.start(request, partial(self._on_event, call_id), via="mqtt", call_id=call_id)
+            emit = partial(self._on_event, call_id)
+            call = self._hub.start(request, emit, via="mqtt", call_id=call_id, notes_refusal=False)
         except StreamerError as error:
-            if self._hub.records.get(call_id) is None:
-                self._hub.note_refusal(call_id, error, via="mqtt")
-            failure = Failure(error.code, str(error))
+            refuse = partial(self._refuse, call_id, error, metadata_in(payload))
             if self._share and len(self._refusals) < _MAX_PENDING_REFUSALS:
-                self._refusals.add(task := asyncio.create_task(self._refuse_unless_repeated(call_id, failure)))
+                self._refusals.add(task := asyncio.create_task(self._unless_repeated(call_id, refuse)))
                 task.add_done_callback(self._refusals.discard)
             else:
-                publish_event(self._client, call_id, failure)
+                refuse()
         else:
             self.by_audio_topic[topics.call(call_id, "audio")] = call
 
-    async def _refuse_unless_repeated(self, call_id: str, failure: Failure) -> None:
+    async def _unless_repeated(self, call_id: str, refuse: Callable[[], None]) -> None:
         """An error in answer to a repeated start would seem to end a call that another worker follows."""
         with suppress(StreamerError):
             if await self._hub.is_repeat(call_id):
                 return
-        publish_event(self._client, call_id, failure)
+        refuse()
+
+    def _refuse(self, call_id: str, error: StreamerError, metadata: Metadata | None) -> None:
+        self._hub.note_refusal(call_id, error, via="mqtt", metadata=metadata)
+        publish_event(self._client, call_id, Failure.of(error, metadata))
 
     def _on_event(self, call_id: str, event: Event) -> None:
         if self._share and isinstance(event, Ready):

@@ -2,11 +2,18 @@
 
 from streamer.engine.events import Update
 from streamer.server.calls.audit import RepeatedCallError
-from streamer.transports.messages import CallResult, Event, Failure, Ready, Stored, encode_event
+from streamer.transports.messages import CallResult, Event, Failure, Ready, Refused, Stored, encode_event
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.client import Client
 
-_KINDS = {Ready: "ready", Update: "score", Stored: "enrolled", CallResult: "result", Failure: "error"}
+_KINDS = {
+    Ready: "ready",
+    Update: "score",
+    Stored: "enrolled",
+    Refused: "refused",
+    CallResult: "result",
+    Failure: "error",
+}
 
 
 def publish_event(client: Client, call_id: str, event: Event, **labels: str) -> None:

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+from functools import partial
 
+from streamer.server.calls.answers import answer_peer
 from streamer.server.calls.hub import Hub
 from streamer.server.mqtt.calls import CallTopics
 from streamer.server.mqtt.satellites import Satellites
+from streamer.server.mqtt.share import Share
 from streamer.server.mqtt.site_topics import SiteTopics
 from streamer.server.settings import Settings
 from streamer.transports.mqtt import topics
@@ -39,11 +42,16 @@ class _Service:
             *(SiteTopics(hub, client, site) for site in settings.topics),
             *([Satellites(hub, client, settings.hermes)] if settings.hermes else []),
         ]
+        self._share: Share | None = None
+        if settings.share:
+            store, answer = hub.roster.store, partial(answer_peer, hub)
+            hub.peers = self._share = Share(settings.share, hub.worker, client, store, hub.threads, answer)
         hub.checks["broker"] = lambda: self._online
 
     async def run(self) -> None:
         connection = asyncio.create_task(self._client.run())
         draining = asyncio.create_task(self._hub.draining.wait())
+        greeting = asyncio.create_task(self._share.run()) if self._share else None
         draining.add_done_callback(lambda _: self._calls.leave_share())
         try:
             await asyncio.shield(connection)
@@ -52,7 +60,8 @@ class _Service:
                 await self._client.flush()  # the last results, before the will says that this worker is gone
                 connection.cancel()
                 await asyncio.wait([connection])
-            draining.cancel()
+            for task in filter(None, (draining, greeting)):
+                task.cancel()
 
     def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
         if retained:  # a replay of something old, which the broker hands to every new subscriber
@@ -62,8 +71,12 @@ class _Service:
         else:
             for source in self._sources:
                 source.handle(topic, payload)
+            if self._share:
+                self._share.handle(topic, payload)
 
     def _on_connect(self) -> None:
+        if self._share:
+            self._share.join()
         filters = {name: qos for source in self._sources for name, qos in source.filters().items()}
         if filters:
             self._client.subscribe(filters, then=self._go_online)

@@ -20,5 +20,10 @@ def household(household_id: str, kind: str) -> str:
     return f"streamer/households/{household_id}/{kind}"
 
 
+def share(name: str, worker: str | None = None) -> str:
+    """To one worker of the share, or to all."""
+    return f"streamer/shares/{name}/{'all' if worker is None else f'to/{worker}'}"
+
+
 def status(worker: str) -> str:
     return f"{WORKERS}{worker}/status"
