@@ -1,39 +1,38 @@
 // One call in detail.
-import { ask, path, poll } from "./api.js";
 import { clusterChart, jensenChart, scoreChart } from "./charts.js";
-import { $, put, putFacts, seconds } from "./dom.js";
-import { reason, score, subject, verdictBadge } from "./verdicts.js";
+import { path } from "./connection.js";
+import { openDialog } from "./dialogs.js";
+import { put, putFacts, say } from "./dom.js";
+import { clock, day, score, seconds } from "./formats.js";
+import { complain } from "./problems.js";
+import { asKnown, nextStep, reason, verdictBadge } from "./verdicts.js";
 
 const ROUTES = { transform: "Transform", cms: "CMS" };
-const ENDINGS = { end: "Ended", broken: "Broke off", idle: "Ended in silence", limit: "Ended at the time limit", shutdown: "Ended by a shutdown" };
-const dialog = $("call");
-let stop;
+const ENDINGS = { broken: "Broke off", idle: "Ended in silence", limit: "Ended at the time limit", shutdown: "Ended by a shutdown" };
 
-export function openCall(id) {
-  stop?.();
-  let shown = false;
-  const ownStop = poll(async () => {
-    const call = await ask("GET", path`calls/${id}`, { trace: true }).catch((error) => {
-      if (error.code) ownStop(); // The daemon has forgotten the call.
-    });
-    if (!call || stop !== ownStop || (shown && !dialog.open)) return;
-    if (!shown) dialog.showModal();
-    shown = true;
-    show(call);
-  });
-  stop = ownStop;
+/** Returns the dialog's scope. */
+export function openCall(parent, id, title) {
+  const [scope, $] = openDialog(parent, "call-dialog", title);
+  const onAnswer = (call, problem) => (call ? show($, asKnown(call, problem)) : complain($("call-note"), problem));
+  scope.watch(() => [path`calls/${id}`, { trace: true }], onAnswer, { live: true });
+  return scope;
 }
 
-function show(call) {
-  put($("call-title"), subject(call));
+function show($, call) {
+  $("call-details").hidden = false;
+  $("call-details").classList.toggle("stale", Boolean(call.doubt));
   put($("call-verdict"), verdictBadge(call));
   put($("call-reason"), reason(call));
+  say($("call-note"), nextStep(call), call.doubt && "warn");
+  const state = call.doubt ? "Not known" : call.live ? "Live" : (ENDINGS[call.ended_by] ?? "Ended");
   putFacts($("call-facts"), {
     Score: score(call.llr),
     Speech: `${seconds(call.speech_seconds)} of ${seconds(call.seconds)}`,
     Route: ROUTES[call.route],
+    Claim: call.claim,
     "Nearest speaker": call.claim || call.speaker ? null : call.best_match,
-    State: `${call.live ? "Live" : (ENDINGS[call.ended_by] ?? "Ended")} · ${call.via}`,
+    State: `${state} · ${call.via}`,
+    Started: `${day(call.started_at)} ${clock(call.started_at)}`,
     "Call id": call.call_id,
   });
   put($("call-route"), call.jensen?.toFixed(3));
@@ -41,5 +40,3 @@ function show(call) {
   jensenChart($("call-jensen"), call);
   clusterChart($("call-clusters"), call.cluster_posteriors);
 }
-
-dialog.addEventListener("close", () => stop?.());

@@ -1,69 +1,66 @@
 // Live calls: every call with its claim, verdict and trace.
-import { latestOnly, poll } from "./api.js";
 import { openCall } from "./call.js";
 import { sparkline } from "./charts.js";
-import { $, Pager, count, html, put, putFacts, seconds } from "./dom.js";
-import { reason, score, subject, verdictBadge } from "./verdicts.js";
+import { html, put, putFacts } from "./dom.js";
+import { clock, count, score, seconds } from "./formats.js";
+import { ListQuery, putRows } from "./lists.js";
+import { complain } from "./problems.js";
+import { REASONS, asKnown, reason, subject, verdictBadge } from "./verdicts.js";
 
-const FILTERS = { search: $("call-search"), outcome: $("call-outcome"), live: $("call-live") };
-const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+export const title = "Live calls";
 const HOLD_MS = 4000;
-const body = $("call-rows");
-const pager = new Pager($("call-pager"), 25, () => refresh(false));
-const askLatest = latestOnly();
-let rows = new Map();
-let heldUntil = 0;
 
-export const enter = () => poll(() => refresh(isInUse()));
+export function enter(scope, $) {
+  const body = $("call-rows");
+  let heldUntil = 0;
+  let held, details;
 
-/** Rows keep their places while someone reaches for one, or a new call would move the one about to be opened. */
-const isInUse = () => rows.size > 0 && ($("call").open || performance.now() < heldUntil);
-for (const type of ["pointermove", "pointerdown", "focusin"]) {
-  body.addEventListener(type, () => (heldUntil = performance.now() + HOLD_MS));
-}
-
-async function refresh(held) {
-  const filters = Object.fromEntries(Object.entries(FILTERS).map(([name, field]) => [name, field.value]));
-  const query = held ? { id: [...rows.keys()] } : { ...filters, offset: pager.offset };
-  const page = await askLatest("GET", "calls", { ...query, limit: pager.limit, trace: true }).catch(() => null);
-  if (!page) return;
-  if (!held && !pager.show(page.total)) return refresh(false);
-  const { accept = 0, reject = 0, undecided = 0 } = page.live;
-  const counts = { "Live now": accept + reject + undecided, Accepted: accept, Rejected: reject, Undecided: undecided };
-  putFacts($("call-counts"), Object.fromEntries(Object.entries(counts).map(([name, value]) => [name, count(value)])));
-  rows = new Map(page.calls.map((call) => [call.call_id, fillRow(rows.get(call.call_id) ?? newRow(call), call)]));
-  const wanted = [...rows.values()];
-  if (wanted.length !== body.rows.length || wanted.some((row, index) => row !== body.rows[index])) {
-    const focused = document.activeElement;
-    body.replaceChildren(...wanted);
-    focused.focus({ preventScroll: true });
-  }
-  $("call-empty").hidden = rows.size > 0;
-  const filtered = Object.values(filters).some(Boolean);
-  put($("call-empty"), filtered ? "No call matches." : "No calls yet. Each appears here as soon as it starts.");
-}
-
-function newRow(call) {
-  const first = html("td", {}, html("button", { class: "link" }), html("small", {}, call.call_id));
-  const rest = [null, null, "number", "number", null].map((kind) => html("td", { class: kind }));
-  return html("tr", { click: () => openCall(call.call_id) }, first, rest);
-}
-
-function fillRow(row, call) {
-  const [claim, verdict, trace, llr, speech, state] = row.cells;
-  put(claim.firstChild, subject(call));
-  put(verdict, verdictBadge(call), html("small", {}, reason(call)));
-  put(trace, sparkline(call));
-  put(llr, score(call.llr));
-  put(speech, seconds(call.speech_seconds));
-  const origin = html("small", {}, `${call.via} · ${CLOCK.format(new Date(call.started_at))}`);
-  put(state, call.live ? html("span", { class: "live" }, "Live") : html("span", { class: "muted" }, "Ended"), origin);
-  return row;
-}
-
-for (const field of Object.values(FILTERS)) {
-  field.addEventListener("input", () => {
-    pager.offset = 0;
-    refresh(false);
+  $("call-filters").elements.reason.append(...Object.entries(REASONS).map(([value, [name]]) => new Option(name, value)));
+  const query = new ListQuery($("call-filters"), $("call-pager"), () => {
+    heldUntil = 0;
+    refresh();
   });
+
+  // Rows keep their places while someone reaches for one, or a new call would move the one about to be opened.
+  for (const type of ["pointermove", "pointerdown", "focusin"]) {
+    body.addEventListener(type, () => (heldUntil = performance.now() + HOLD_MS));
+  }
+  body.addEventListener("click", ({ target }) => {
+    const row = target.closest("tr");
+    details = openCall(scope, row.dataset.key, row.querySelector("button").textContent);
+  });
+
+  function question() {
+    held = body.rows.length > 0 && (details?.ended === false || performance.now() < heldUntil);
+    const shown = { id: [...body.rows].map((row) => row.dataset.key) };
+    return ["calls", { ...(held ? shown : query.parameters), trace: true }];
+  }
+
+  function show(page, problem) {
+    complain($("call-problem"), problem);
+    $("call-held").hidden = !held || Boolean(problem);
+    if (!page) return;
+    const { accept = 0, reject = 0, undecided = 0 } = page.live;
+    const counts = { "Live now": accept + reject + undecided, Accepted: accept, Rejected: reject, Undecided: undecided };
+    putFacts($("call-counts"), Object.fromEntries(Object.entries(counts).map(([name, n]) => [name, problem ? "–" : count(n)])));
+    putRows(body, page.calls.map((call) => [call.call_id, cells(asKnown(call, problem))]));
+    if (problem || held) return;
+    $("call-empty").hidden = page.total > 0;
+    put($("call-empty"), query.filtered ? "No call matches." : "No calls yet. Each appears here as soon as it starts.");
+    query.showTotal(page.total);
+  }
+
+  const refresh = scope.watch(question, show, { live: true });
+}
+
+function cells(call) {
+  const state = call.doubt ? "Not known" : call.live ? "Live" : "Ended";
+  return [
+    [html("button", { class: "link" }, subject(call)), html("small", {}, call.call_id)],
+    [verdictBadge(call), html("small", { class: "brief" }, reason(call))],
+    html("div", { class: call.doubt && "stale" }, sparkline(call)),
+    score(call.llr),
+    seconds(call.speech_seconds),
+    [html("span", { class: state === "Live" ? "live" : "muted" }, state), html("small", {}, `${call.via} · ${clock(call.started_at)}`)],
+  ];
 }

@@ -1,8 +1,10 @@
 // Charts as SVG, drawn at the size they are shown. A call's trace is a list of [seconds, llr, jensen, route].
 import { put, svg } from "./dom.js";
-import { score } from "./verdicts.js";
+import { score, seconds } from "./formats.js";
+import { turns } from "./verdicts.js";
 
 const MARGIN = { left: 44, right: 12, top: 8, bottom: 22 };
+const TURN_ROW = 17;
 const round = (value) => Math.round(value * 10) / 10;
 const scale = (low, high, from, to) => (value) => round(from + ((value - low) / (high - low)) * (to - from));
 const text = (x, y, words, more = {}) => svg("text", { x, y, ...more }, words);
@@ -60,9 +62,11 @@ export function scoreChart(parent, call) {
   const points = call.boundaries ? series(call, 1) : [];
   const [reject, accept] = points.length ? call.boundaries : [-1, 1];
   const description = points.length
-    ? `Score ${score(call.llr)}. It accepts above ${score(accept)} and rejects below ${score(reject)}.`
+    ? `Score ${score(call.llr)}. It accepts above ${score(accept)} and rejects below ${score(reject)}.` +
+      turns(call).map(([at, words]) => ` ${words} at ${seconds(at)}.`).join("")
     : "No score yet";
-  draw(parent, description, (box) => {
+  draw(parent, description, (whole) => {
+    const box = { ...whole, top: whole.top + TURN_ROW * turns(call).length };
     const [x, marks] = timeAxis(box, call);
     const y = scale(...scoreRange(points, [reject, accept]), box.bottom, box.top);
     const label = (words, tone, height) => text(box.left + 8, height, words, { class: "label", "data-tone": tone });
@@ -71,8 +75,17 @@ export function scoreChart(parent, call) {
     if (!points.length) return [...marks, middle(box, "No score yet")];
     const [at, llr] = points.at(-1);
     const dot = svg("circle", { class: "dot", cx: x(at), cy: y(llr), r: 4.5 });
-    return [...marks, tick(box, y(accept), score(accept)), tick(box, y(reject), score(reject)), line(points, x, y), dot];
+    marks.push(tick(box, y(accept), score(accept)), tick(box, y(reject), score(reject)), line(points, x, y), dot);
+    return [...marks, turns(call).map((turn, index) => turnMark(box, x, turn, box.top - TURN_ROW * index)).reverse()];
   });
+}
+
+/** An upright line, with its words in a row of their own above the chart. */
+function turnMark(box, x, [at, words, tone], top) {
+  const anchor = ["start", "middle", "end"][Math.min(2, Math.floor((3 * x(at)) / box.right))];
+  const upright = svg("line", { class: "turn", x1: x(at), x2: x(at), y1: top, y2: box.bottom });
+  const label = text(x(at), top - 4, `${words} at ${seconds(at)}`, { class: "label", "text-anchor": anchor });
+  return svg("g", { "data-tone": tone }, upright, label);
 }
 
 export function sparkline(call) {

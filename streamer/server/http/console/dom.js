@@ -1,13 +1,21 @@
 // Building the page. Text only ever enters it as text nodes, so no name can become markup.
 
-export const $ = (id) => document.getElementById(id);
+const DOUBLE_TAP_MS = 700;
+
+/** Puts a fresh copy of a <template> in `parent`. Returns a function that finds the copy's elements by id. */
+export function mount(parent, template) {
+  const copy = document.getElementById(template).content.cloneNode(true);
+  const parts = new Map([...copy.querySelectorAll("[id]")].map((part) => [part.id, part]));
+  parent.append(copy);
+  return (id) => parts.get(id);
+}
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name, value);
     else if (value != null) node.setAttribute(name, value);
   }
-  node.append(...children.flat().filter((child) => child != null && child !== false));
+  node.append(...children.flat(Infinity).filter((child) => child != null && child !== false));
   return node;
 }
 
@@ -15,7 +23,10 @@ export const html = (tag, attributes = {}, ...children) => fill(document.createE
 export const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** Leaves equal content alone, so that a selection survives and a screen reader does not repeat itself. */
+/**
+ * Leaves equal content alone, so that a selection survives and a screen reader does not repeat itself. The old content's
+ * listeners stay with it, so a control must show, or have in its label, whatever it acts on.
+ */
 export function put(parent, ...children) {
   const fresh = fill(parent.cloneNode(), {}, children);
   if (!fresh.isEqualNode(parent)) parent.replaceChildren(...fresh.childNodes);
@@ -24,16 +35,28 @@ export function put(parent, ...children) {
 /** Text in which `backticks` mark code. */
 export const prose = (text = "") => text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part));
 
-export function say(note, text, tone) {
+/** Fills a note. `offers` maps the words of a button to what it does. */
+export function say(note, content, tone, offers = {}) {
   if (tone) note.dataset.tone = tone;
   else delete note.dataset.tone;
-  put(note, tone === "bad" ? prose(text) : text);
+  const buttons = Object.entries(offers).map(([words, click]) => html("button", { type: "button", click }, words));
+  if (buttons.length) note.replaceChildren();
+  put(note, content, buttons.length > 0 && html("span", { class: "row offers" }, buttons));
 }
 
 /** Fills a <dl>, leaving out what has no value. */
 export function putFacts(list, facts) {
   const known = Object.entries(facts).filter(([, value]) => value != null);
   put(list, known.map(([term, value]) => html("div", {}, html("dt", {}, term), html("dd", {}, value))));
+}
+
+const holds = new WeakMap();
+
+/** For a harmful control that has just appeared or moved: the second half of a double tap must not reach it. */
+export function holdOff(control) {
+  control.disabled = true;
+  clearTimeout(holds.get(control));
+  holds.set(control, setTimeout(() => (control.disabled = false), DOUBLE_TAP_MS));
 }
 
 const ICONS = {
@@ -48,44 +71,9 @@ export function badge(text, tone) {
   return html("span", { class: "badge", "data-tone": tone }, icon, text);
 }
 
-export const count = (number) => number.toLocaleString("en");
-export const seconds = (value) => `${value.toFixed(1)} s`;
-
 export function onSubmit(form, act) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     act();
   });
-}
-
-/** A list is drawn a page at a time, so its cost does not grow with its length. */
-export class Pager {
-  offset = 0;
-
-  constructor(parent, limit, onTurn) {
-    const button = (text, step) => {
-      const click = ({ target }) => {
-        if (target.ariaDisabled === "true") return;
-        this.offset = Math.max(0, this.offset + step);
-        onTurn();
-      };
-      return html("button", { click }, text);
-    };
-    Object.assign(this, { parent, limit, label: html("span") });
-    parent.append(this.label, (this.back = button("Previous", -limit)), (this.next = button("Next", limit)));
-  }
-
-  /** False if the list has shrunk to end before this page, which then moves back. */
-  show(total) {
-    if (this.offset && this.offset >= total) {
-      this.offset = Math.max(0, Math.ceil(total / this.limit) - 1) * this.limit;
-      return false;
-    }
-    this.parent.hidden = !total;
-    put(this.label, `${count(this.offset + 1)}–${count(Math.min(total, this.offset + this.limit))} of ${count(total)}`);
-    // Not `disabled`, which would drop the keyboard's focus.
-    this.back.ariaDisabled = !this.offset;
-    this.next.ariaDisabled = this.offset + this.limit >= total;
-    return true;
-  }
 }

@@ -1,34 +1,37 @@
 // The browser's microphone, streamed to one of the daemon's WebSockets.
-import { openSocket } from "./api.js";
+import { connection, failure, openSocket } from "./connection.js";
 
 // The browser's own processing changes a voice from one moment to the next.
 const RAW = { channelCount: 1, echoCancellation: false, noiseSuppression: false, autoGainControl: false };
-const PROBLEMS = {
-  NotAllowedError: "The browser blocks the microphone. Allow it for this page, and try again.",
-  NotFoundError: "No microphone was found. Plug one in, and try again.",
-  NotReadableError: "The microphone cannot be opened. Another program may be using it.",
-};
 const LAST_EVENTS = ["result", "enrolled", "error"];
+let holder; // There is one microphone.
 
-/** `onEvent` gets the daemon's events. The last is always one of LAST_EVENTS, whatever goes wrong. */
+/** `onEvent` gets the daemon's events. While the scope lasts, the last is one of LAST_EVENTS, whatever goes wrong. */
 export class Recording {
   over = false;
+  ending = false;
 
-  constructor(route, start, onEvent, onLevel = () => {}) {
-    Object.assign(this, { route, onEvent, onLevel });
-    this.open(route, start).catch((error) => this.fail(PROBLEMS[error.name] ?? error.message));
+  constructor(scope, route, start, onEvent, onLevel = () => {}) {
+    holder?.stop();
+    holder = Object.assign(this, { enrolls: route === "enrollments", onEvent: scope.guard(onEvent), onLevel });
+    scope.on(connection, "lost", () => this.#lose());
+    scope.onEnd(() => {
+      this.stop();
+      this.#tell(failure("cancelled"));
+    });
+    this.#open(route, start).catch((error) => this.#tell(error.event ? error : failure(error.name, { message: error.message })));
   }
 
-  async open(route, start) {
-    if (!isSecureContext) throw new Error("Browsers give the microphone only to localhost and to HTTPS pages.");
+  async #open(route, start) {
+    if (!isSecureContext) throw failure("insecure_page");
     this.stream = await navigator.mediaDevices.getUserMedia({ audio: RAW });
     this.context = new AudioContext();
     await this.context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
-    if (this.over) return this.release();
+    if (this.over) return this.#release();
     const format = { encoding: "s16le", sample_rate: this.context.sampleRate };
-    const socket = (this.socket = openSocket(route, { ...start, ...format }, (event) => this.tell(event)));
-    socket.onclose = () => this.fail("The connection to the daemon was lost.");
-    this.stream.getTracks()[0].onended = () => this.fail("The microphone was disconnected.");
+    const socket = (this.socket = openSocket(route, { ...start, ...format }, (event) => this.#tell(event)));
+    socket.onclose = () => this.#lose();
+    this.stream.getTracks()[0].onended = () => this.#tell(failure("microphone_gone"));
     const capture = new AudioWorkletNode(this.context, "capture", { numberOfOutputs: 0 });
     capture.port.onmessage = ({ data }) => {
       if (socket.readyState !== WebSocket.OPEN || this.ending) return;
@@ -38,30 +41,36 @@ export class Recording {
     this.context.createMediaStreamSource(this.stream).connect(capture);
   }
 
+  /** Asks for the result, or for the enrollment to be stored. */
   end() {
     if (this.ending || this.over) return;
-    if (this.socket?.readyState !== WebSocket.OPEN) return this.fail("Stopped before the recording began.");
+    if (this.socket?.readyState !== WebSocket.OPEN) return this.#tell(failure("not_begun"));
     this.ending = true;
     this.socket.send(JSON.stringify({ event: "end" }));
-    this.release();
+    this.#release();
   }
 
-  /** Closes without an end, so nothing is stored and nothing accepted. */
-  fail(message) {
-    this.tell({ event: "error", message });
+  /** Half an enrollment is dropped. A call is ended, since one that is cut off counts as a failed claim. */
+  stop() {
+    if (this.enrolls && !this.ending) this.#tell(failure("cancelled"));
+    else this.end();
   }
 
-  tell(event) {
+  #lose() {
+    this.#tell(failure(this.enrolls && this.ending ? "unconfirmed" : "connection_lost"));
+  }
+
+  #tell(event) {
     if (this.over) return;
     if (LAST_EVENTS.includes(event.event)) {
       this.over = true;
       this.socket?.close();
-      this.release();
+      this.#release();
     }
     this.onEvent(event);
   }
 
-  release() {
+  #release() {
     for (const track of this.stream?.getTracks() ?? []) track.stop();
     this.context?.close();
     this.context = null;
