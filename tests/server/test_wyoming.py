@@ -45,6 +45,16 @@ def test_members_are_named_and_a_guest_is_no_one(home):
         assert home.say(voice(name)) == Transcript(TEXT, context={"speaker": speaker})
 
 
+def test_a_chime_and_silence_are_left_out(home):
+    time, speech = np.arange(8000) / 16000, voice("bob")
+    notes = [np.exp(-6 * time) * sum(np.sin(2 * np.pi * n * pitch * time) / n for n in (1, 2)) for pitch in (660, 990)]
+    chime, silence = (8000 * np.concatenate(notes)).astype(np.int16), np.zeros(32000, np.int16)
+    home.say(speech)
+    alone = home.last_call()["speech_seconds"]
+    assert home.speaker(np.concatenate([chime, silence, speech, silence])) == "bob"
+    assert home.last_call()["speech_seconds"] == pytest.approx(alone, abs=0.3)
+
+
 def test_everything_is_passed_on_both_ways(home):
     info = Info(asr=[AsrProgram("real", Attribution("", ""), True, None, None, models=[])]).event()
     streamed = [TranscriptStart().event(), TranscriptChunk("Play").event()]
@@ -167,10 +177,15 @@ def test_a_name_stays_text_in_the_tag_and_the_sensor(rig):
     assert home.say(voice("carol")).text == "[speaker: unknown] Play my music."
     home.recognizer.script = on_stop(Transcript(" "))
     assert home.say(b"").text == " "
+    home.recognizer.script = on_stop()
+    with home.connect() as connection, connection.makefile("wb") as stream:
+        for event in command(voice("bob")):
+            write_event(event, stream)
+        wait_until(lambda: b"".join(heard(config["state_topic"])).count(b"Zo") == 2, "a name ahead of its transcript")
     home.daemon.stop()
     wait_until(lambda: heard(config["availability_topic"])[-1] == b"offline")
     states = [state for state in map(json.loads, heard(config["state_topic"])) if state["call_id"]]
-    assert [state["speaker"] for state in states] == [name, None, None]
+    assert [state["speaker"] for state in states] == [name, None, None, name]
 
 
 def test_the_transcript_waits_for_the_broker_to_have_the_name(rig):

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import Any
 
 from streamer import Engine
@@ -29,7 +30,7 @@ class Batcher:
         self._engine, self._on_step = engine, on_step
         self._thread = ThreadPoolExecutor(1, "engine")
         self._due: dict[EngineStream, Callable[[], None]] = {}
-        self._wake = asyncio.Event()
+        self._wake, self._hurry = asyncio.Event(), asyncio.Event()
         self._engine_cpu = 0.0
         self.load = Load()
         self.backlog = 0  # bytes that wait, over all calls
@@ -40,6 +41,10 @@ class Batcher:
             self._due[stream] = after_step
             self._wake.set()
 
+    def hurry(self) -> None:
+        """Someone waits for a result, so a worker with few calls takes its next step at once."""
+        self._hurry.set()
+
     def drop(self, stream: EngineStream) -> None:
         self._due.pop(stream, None)
 
@@ -49,6 +54,7 @@ class Batcher:
             while True:
                 await self._wake.wait()
                 self._wake.clear()
+                self._hurry.clear()
                 started, due, self._due = time.monotonic(), self._due, {}
                 # Every call keeps up with real time. Calls that are ahead of it, such as files and floods, share what
                 # time is spare, so that they never slow the others.
@@ -60,7 +66,7 @@ class Batcher:
                 self.load.note_step(worked, self._engine_cpu + time.thread_time())
                 self._on_step(worked)
                 period = min(max(STEP_SECONDS, worked), 1.0)
-                await _rest(started + STEP_SECONDS, busy=len(due) >= _BUSY_CALLS)
+                await _rest(started + STEP_SECONDS, self._hurry, busy=len(due) >= _BUSY_CALLS)
 
     async def _advance(self, due: dict[EngineStream, Callable[[], None]], seconds: float) -> None:
         step = self._thread.submit(self._step, [stream for stream in due if not stream.inbox.pauses], seconds)
@@ -110,10 +116,14 @@ class Batcher:
                     stream.fail(error)
 
 
-async def _rest(until: float, *, busy: bool) -> None:
+async def _rest(until: float, hurry: asyncio.Event, *, busy: bool) -> None:
     """When `busy`, packets are left to gather in their sockets: reading many at once costs a fraction for each."""
     await asyncio.sleep(_TURN_SECONDS)
+    if not busy:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(until - time.monotonic()):
+                await hurry.wait()
+        return
     while (left := until - time.monotonic()) > _TURN_SECONDS:
-        if busy:
-            time.sleep(min(left - _TURN_SECONDS, _GATHER_SECONDS))
-        await asyncio.sleep(_TURN_SECONDS if busy else left)
+        time.sleep(min(left - _TURN_SECONDS, _GATHER_SECONDS))
+        await asyncio.sleep(_TURN_SECONDS)

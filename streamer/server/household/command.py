@@ -30,7 +30,7 @@ class Command:
     ) -> None:
         self.id = f"{via}-{secrets.token_hex(8)}"
         self.outcome: asyncio.Future[CallResult | Failure] = asyncio.get_running_loop().create_future()
-        self._household, self._emit = hub.household, emit
+        self._hub, self._emit = hub, emit
         # Only a command that began during an enrollment is meant for it.
         self._enrollment = hub.household.enrollment
         self._recording = Recording() if hub.household.wants_audio else None
@@ -71,6 +71,7 @@ class Command:
         call, self._call = self._call, None
         if call is not None:
             call.end("broken" if broken else "end", interrupted=broken)
+            self._hub.batcher.hurry()
             if not broken and self._recording is not None:
                 self.outcome.add_done_callback(self._hand_over)
 
@@ -86,4 +87,4 @@ class Command:
 
     def _hand_over(self, _: object) -> None:
         assert self._recording is not None
-        self._household.take(self.id, self._recording, self.outcome.result(), self._enrollment)
+        self._hub.household.take(self.id, self._recording, self.outcome.result(), self._enrollment)

@@ -53,6 +53,7 @@ class Relay:
         finally:
             service.close()
             self._drop_unfinished()
+            self._unanswered.clear()
 
     async def _connect(self) -> Peer:
         try:
@@ -84,9 +85,10 @@ class Relay:
     def _begin(self) -> Utterance:
         if len(self._unanswered) >= _MAX_UNANSWERED:
             raise StreamerError(f"{_MAX_UNANSWERED} commands wait for their transcripts already.", code="overloaded")
-        self._hearing = Utterance(self._hub, self._settings)
-        self._unanswered.append(self._hearing)
-        return self._hearing
+        self._hearing = utterance = Utterance(self._hub, self._settings)
+        self._unanswered.append(utterance)
+        utterance.command.outcome.add_done_callback(lambda _: self._set_sensor_early(utterance))
+        return utterance
 
     def _drop_unfinished(self) -> None:
         utterance, self._hearing = self._hearing, None
@@ -129,11 +131,17 @@ class Relay:
         deadline = time.monotonic() + delay
         utterance.command.note_text(text)
         utterance.command.end()  # a service that finds the end of speech itself answers before `audio-stop`
-        speaker = await utterance.speaker(_IDENTIFYING_SHARE * delay)
+        await utterance.identified(_IDENTIFYING_SHARE * delay)
+        speaker = utterance.speaker
         if self._sensor is not None:
-            patience = max(deadline - time.monotonic(), (1 - _IDENTIFYING_SHARE) * delay)
-            await self._sensor.set(speaker, utterance.command.id, patience / 2)
+            self._sensor.set(speaker, utterance.command.id)
+            await self._sensor.delivered(max(deadline - time.monotonic(), (1 - _IDENTIFYING_SHARE) * delay) / 2)
         return speaker
+
+    def _set_sensor_early(self, utterance: Utterance) -> None:
+        """A broker may hold a message back for some 40 ms after it has acknowledged it, so a head start is safer."""
+        if self._sensor is not None and utterance in self._unanswered:
+            self._sensor.set(utterance.speaker, utterance.command.id)
 
     def _note_activity(self) -> None:
         if not self._idle.expired():

@@ -20,6 +20,7 @@ class LastSpeakerSensor:
         self._id = hashlib.sha256(settings.group.encode()).hexdigest()[:12]
         self._state_topic = topics.household(self._id, "last_speaker")
         self._status_topic = topics.household(self._id, "status")
+        self._state: tuple[str | None, str | None] = None, None
         self._client = Client(
             broker,
             on_message=lambda *_: None,
@@ -30,13 +31,17 @@ class LastSpeakerSensor:
     async def run(self) -> None:
         await self._client.run()
 
-    async def set(self, speaker: str | None, call_id: str, patience: float) -> None:
-        """Returns once the broker has it. While the broker is away nothing is held: an old name would mislead."""
-        if self._client.connected:
+    def set(self, speaker: str | None, call_id: str) -> None:
+        """While the broker is away nothing is held for it: an old name would mislead."""
+        if self._client.connected and (speaker, call_id) != self._state:
             self._publish_state(speaker, call_id)
+
+    async def delivered(self, patience: float) -> None:
+        if self._client.connected:
             await self._client.flush(patience)
 
     def _publish_state(self, speaker: str | None, call_id: str | None) -> None:
+        self._state = speaker, call_id
         # Not retained, so that the broker stores no name.
         self._client.publish(self._state_topic, msgspec.json.encode({"speaker": speaker, "call_id": call_id}), qos=1)
 

@@ -44,8 +44,14 @@ class Utterance:
         self._live_until += frames / layout.rate
         self.command.hear(wav_packet(data, PCM, layout.rate, layout.width, layout.channels))
 
-    async def speaker(self, patience: float) -> str | None:
-        """No one, unless it is known in time. Audio that was sent ahead of real time, such as a file, gets longer."""
+    @property
+    def speaker(self) -> str | None:
+        """No one, until it is known."""
+        outcome = self.command.outcome
+        return result.speaker if outcome.done() and isinstance(result := outcome.result(), CallResult) else None
+
+    async def identified(self, patience: float) -> None:
+        """Audio that was sent ahead of real time, such as a file, is given longer."""
         lead = min(max(self._live_until - time.monotonic(), 0), _MAX_LEAD_SECONDS)
         outcome = self.command.outcome
         if not outcome.done():
@@ -53,6 +59,3 @@ class Utterance:
         if not outcome.done():
             advice = "The speaker was not known in time. Raise wyoming.max_delay_seconds."
             log.warning("transcript sent without a speaker", extra={"call_id": self.command.id, "cause": advice})
-            return None
-        result = outcome.result()
-        return result.speaker if isinstance(result, CallResult) else None
