@@ -4,6 +4,7 @@ import asyncio
 import socket
 import socketserver
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from wyoming.asr import Transcribe, Transcript
@@ -73,7 +74,8 @@ class Satellite:
                     answers.append(answer)
             return answers
 
-        return asyncio.run(run())
+        with ThreadPoolExecutor(1) as thread:  # Playwright keeps a loop running on the test's own
+            return thread.submit(asyncio.run, run()).result()
 
     def say(self, audio, **layout):
         return Transcript.from_event(self.exchange(command(audio, **layout))[-1])

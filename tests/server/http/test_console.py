@@ -7,10 +7,12 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from wyoming.asr import Transcript
 
 from streamer.demo import clip_path
 from streamer.store import Draft, open_store
 from tests.parts import CLIP_RATE, clip, program, wav_bytes
+from tests.server.home import Home, voice
 from tests.server.http.api import GATEWAY_TOKEN, SECRETS, TOKEN, Api, finish, speak, speaker_path, start
 from tests.server.rig import new_id, pcm, wait_until
 
@@ -282,6 +284,35 @@ def test_long_names_show_whole_and_a_reload_keeps_the_page(visit, api, add_speak
     page.reload()
     expect(page.locator("#speaker-rows .link")).to_have_text(names[25:])
     assert button(page, names[26]).evaluate("name => name.scrollWidth <= name.clientWidth") and fits(page)
+
+
+def test_a_household_enrolls_and_assigns_commands(visit, rig):
+    home = Home(rig, "[household]\nkeep_unnamed_seconds = 600")
+    home.api.ask("DELETE", "/groups/household/members/alice")
+    home.recognizer.script = lambda event: [Transcript(MARKUP).event()] if event.type == "audio-stop" else []
+    page = visit(home.api, "Household")
+    page.set_viewport_size(PHONE)
+    home.say(voice("alice"))
+    page.get_by_label(MARKUP).check()
+    page.get_by_role("combobox", name="Member").fill("alice")
+    assert fits(page)
+    button(page, "Assign").click()
+    expect(page.get_by_text("alice now has")).to_be_visible()
+    expect(page.locator("#unnamed-rows tr")).to_have_count(0)
+
+    page.get_by_role("textbox", name="Name").fill("bob")
+    button(page, "Listen").click()
+    button(page, "Add to it").click()
+    button(page, "Cancel").click()
+    expect(page.get_by_text("nothing is stored")).to_be_visible()
+    page.get_by_role("textbox", name="Name").fill(MARKUP)
+    button(page, "Listen").click()
+    expect(page.get_by_text(f"Listening for {MARKUP}")).to_be_visible()
+    home.say(voice("carol", "enroll")[:48000])
+    expect(page.get_by_text("from 1 command")).to_be_visible()
+    home.say(voice("carol", "enroll"))
+    expect(page.get_by_text(f"{MARKUP} is enrolled.")).to_be_visible()
+    assert page.locator("main img").count() == 0
 
 
 def test_watch_lists_are_made_and_groups_deleted(visit, api, add_speakers):

@@ -3,6 +3,7 @@ import * as calls from "./calls.js";
 import { connection, failure, keepHeartbeat, token } from "./connection.js";
 import { html, mount, onSubmit, put } from "./dom.js";
 import * as groups from "./groups.js";
+import * as household from "./household.js";
 import { complain } from "./problems.js";
 import * as api from "./reference.js";
 import { Scope } from "./scope.js";
@@ -10,7 +11,7 @@ import * as speakers from "./speakers.js";
 import * as tryIt from "./try.js";
 
 // A view is a module with `title` and `enter(scope, $)`, and the template "NAME-view". It is built anew on each visit.
-const VIEWS = new Map(Object.entries({ try: tryIt, calls, speakers, groups, api }));
+const VIEWS = new Map(Object.entries({ try: tryIt, calls, speakers, groups, household, api }));
 const [main, nav, banner, signOutButton] = ["main", "nav", "#banner", "#sign-out"].map((each) => document.querySelector(each));
 let scope;
 
