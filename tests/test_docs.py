@@ -170,7 +170,7 @@ def test_examples_run(page, tmp_path, broker, engine):
         assert "--broker mqtt://localhost:1883" in line, "The default would reach a broker that is not the test's."
     if ":1883" in script:
         broker.start()
-    for usual, own in ((1883, broker.port), (8080, free_port())):
+    for usual, own in ((1883, broker.port), (8080, free_port()), (10300, free_port()), (10350, free_port())):
         script = re.sub(rf"(localhost|127\.0\.0\.1):{usual}\b", f"127.0.0.1:{own}", script)
     if page.name in PROPS:
         PROPS[page.name](tmp_path, engine)

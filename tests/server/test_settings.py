@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from streamer.errors import StreamerError
@@ -61,3 +63,8 @@ def test_a_mistake_is_named(tmp_path, content, cause):
     with pytest.raises(StreamerError) as raised:
         load(tmp_path, content)
     assert cause in str(raised.value)
+
+
+def test_the_containers_settings_load():
+    settings = load_settings(Path(__file__).parents[2] / "deploy" / "home.toml", {})
+    assert (settings.wyoming.address.port, settings.http.address.port) == (10350, 8080)
