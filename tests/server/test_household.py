@@ -82,7 +82,10 @@ def test_a_member_enrolls_through_hermes(rig):
     api.daemon.wait_for_log("online")
 
     def say(audio):
+        errors = len(peer.events(None, "error"))
         peer.publish("hermes/asr/startListening", {"siteId": "hall"})
+        if household(api)["enrollment"]["status"] == "listening":  # with no group yet, the call fails before the audio
+            wait_until(lambda: len(peer.events(None, "error")) > errors)
         peer.publish("hermes/audioServer/hall/audioFrame", wav_bytes(audio / 32768))
         peer.publish("hermes/asr/stopListening", {"siteId": "hall"})
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections.abc import Callable
 
 from streamer.errors import StreamerError
@@ -34,6 +35,7 @@ class Command:
         # Only a command that began during an enrollment is meant for it.
         self._enrollment = hub.household.enrollment
         self._recording = Recording() if hub.household.wants_audio else None
+        self._deadline = time.monotonic() + MAX_SECONDS
         self._call: LiveCall | None = None
         try:
             call = hub.start(
@@ -72,7 +74,7 @@ class Command:
         if call is not None:
             call.end("broken" if broken else "end", interrupted=broken)
             self._hub.batcher.hurry()
-            if not broken and self._recording is not None:
+            if not broken and self._recording is not None and time.monotonic() < self._deadline:
                 self.outcome.add_done_callback(self._hand_over)
 
     def fail(self, error: StreamerError) -> None:

@@ -57,7 +57,7 @@ class Household:
         """A command that was heard to its end, and the enrollment that there was when it began."""
         if during is not None and during.is_listening:
             during.take(recording, outcome)
-        elif isinstance(outcome, CallResult) and outcome.reason in _PLAINLY_UNNAMED:
+        elif isinstance(outcome, CallResult) and outcome.ended_by == "end" and outcome.reason in _PLAINLY_UNNAMED:
             self.unnamed.keep(call_id, recording, outcome.speech_seconds)
 
     async def enroll(self, name: str, *, mode: Mode, consent: str | None, actor: str) -> SatelliteEnrollment:

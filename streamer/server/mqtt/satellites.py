@@ -1,11 +1,12 @@
 """Hermes voice satellites. They may stream all day; only a command is heard, and is identified against a household."""
 
+import asyncio
 import logging
 from dataclasses import dataclass
 
 from streamer.errors import StreamerError
 from streamer.server.calls.hub import Hub
-from streamer.server.household.command import Command
+from streamer.server.household.command import MAX_SECONDS, Command
 from streamer.server.mqtt.results import publish_event
 from streamer.server.settings import HermesSettings
 from streamer.transports import hermes
@@ -19,7 +20,12 @@ log = logging.getLogger(__name__)
 class _Listening:
     session: hermes.Session
     command: Command
+    expiry: asyncio.TimerHandle
     has_own_audio: bool = False
+
+    def end(self) -> None:
+        self.expiry.cancel()
+        self.command.end()
 
     def is_ended_by(self, session: hermes.Session) -> bool:
         return not session.session_id or self.session.session_id in (session.session_id, None, "")
@@ -57,10 +63,10 @@ class Satellites:
                 if listening and listening.is_ended_by(session):
                     if session.text is not None:
                         listening.command.note_text(session.text)
-                    self._listenings.pop(site).command.end()
+                    self._listenings.pop(site).end()
             elif not (listening and session.session_id and listening.session == session):
                 if listening:
-                    self._listenings.pop(site).command.end()
+                    self._listenings.pop(site).end()
                 if self._settings.sites is None or site in self._settings.sites:
                     self._start(session)
 
@@ -70,10 +76,7 @@ class Satellites:
         def emit(call_id: str, event: Event) -> None:
             publish_event(self._client, call_id, event, site_id=site, session_id=session.session_id or "")
 
-        def forget(_: object) -> None:
-            if self._listenings.get(site) is listening:
-                del self._listenings[site]
-
+        # It is followed even after its call has failed: the first member enrolls while there is no one to identify.
+        expiry = asyncio.get_running_loop().call_later(MAX_SECONDS, self._listenings.pop, site)
         command = Command(self._hub, self._settings, via="hermes", emit=emit)
-        listening = self._listenings[site] = _Listening(session, command)
-        command.outcome.add_done_callback(forget)
+        self._listenings[site] = _Listening(session, command, expiry)

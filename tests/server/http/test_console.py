@@ -12,7 +12,7 @@ from wyoming.asr import Transcript
 from streamer.demo import clip_path
 from streamer.store import Draft, open_store
 from tests.parts import CLIP_RATE, clip, program, wav_bytes
-from tests.server.home import Home, voice
+from tests.server.home import Home
 from tests.server.http.api import GATEWAY_TOKEN, SECRETS, TOKEN, Api, finish, speak, speaker_path, start
 from tests.server.rig import new_id, pcm, wait_until
 
@@ -292,7 +292,7 @@ def test_a_household_enrolls_and_assigns_commands(visit, rig):
     home.recognizer.script = lambda event: [Transcript(MARKUP).event()] if event.type == "audio-stop" else []
     page = visit(home.api, "Household")
     page.set_viewport_size(PHONE)
-    home.say(voice("alice"))
+    home.say(pcm("alice", "call", 16000))
     page.get_by_label(MARKUP).check()
     page.get_by_role("combobox", name="Member").fill("alice")
     assert fits(page)
@@ -308,9 +308,9 @@ def test_a_household_enrolls_and_assigns_commands(visit, rig):
     page.get_by_role("textbox", name="Name").fill(MARKUP)
     button(page, "Listen").click()
     expect(page.get_by_text(f"Listening for {MARKUP}")).to_be_visible()
-    home.say(voice("carol", "enroll")[:48000])
+    home.say(pcm("carol", "enroll", 16000)[:48000])
     expect(page.get_by_text("from 1 command")).to_be_visible()
-    home.say(voice("carol", "enroll"))
+    home.say(pcm("carol", "enroll", 16000))
     expect(page.get_by_text(f"{MARKUP} is enrolled.")).to_be_visible()
     assert page.locator("main img").count() == 0
 
