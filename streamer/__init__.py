@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from streamer.engine.engine import Engine
     from streamer.engine.enrollment import Enrolled, Enrollment
     from streamer.engine.events import Result, Update
-    from streamer.engine.voiceprint import Group, Voiceprint
+    from streamer.engine.voiceprint import Group, Recording, Voiceprint
 
 __all__ = [
     "AudioError",
@@ -21,6 +21,7 @@ __all__ = [
     "EnrollmentError",
     "Group",
     "ModelError",
+    "Recording",
     "Result",
     "StreamerError",
     "Update",
@@ -34,6 +35,7 @@ _HOMES = {
     "Enrolled": "enrollment",
     "Enrollment": "enrollment",
     "Group": "voiceprint",
+    "Recording": "voiceprint",
     "Result": "events",
     "Update": "events",
     "Voiceprint": "voiceprint",

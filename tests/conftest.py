@@ -1,13 +1,14 @@
 """Fixtures for every test. The voices are synthetic: see streamer/demo."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 import streamer
 from streamer.demo import VOICES
-from tests.parts import CLIP_RATE, clip, running_postgres
+from tests.parts import BESIDE_THE_CHECKOUT, CLIP_RATE, clip, running_postgres
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -41,3 +42,12 @@ def postgres():
     """A running server; `postgres.new_database()` gives a URL. A test that stops it must start it again."""
     with running_postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def campplus():
+    """An engine with the accurate model, which is too large to keep in the repository."""
+    path = Path(os.environ.get("CAMPPLUS_ONNX", BESIDE_THE_CHECKOUT / "peer" / "campplus.onnx"))
+    if not path.exists():
+        pytest.skip("CAMPPLUS_ONNX does not name a copy of CAM++")
+    return streamer.Engine(embedder=path)

@@ -16,6 +16,8 @@ from streamer.demo import clip_path
 
 STREAMER = [sys.executable, "-m", "streamer"]
 CLIP_RATE = 16000
+BESIDE_THE_CHECKOUT = Path(__file__).resolve().parents[2] / "shared"
+"""Real speech and a copy of CAM++, where a developer has them."""
 
 
 def require(found, reason):

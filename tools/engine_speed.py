@@ -127,11 +127,11 @@ def identify(args: argparse.Namespace) -> None:
     heard, rng = audio(args.audio, CALL_SECONDS), np.random.default_rng(0)
     for system, settings in (("default", {}), ("embedder=None", {"embedder": None})):
         engine, voiceprint = enrolled(args, **settings)
-        voices = np.array([engine.enroll(*read_audio(clip_path(voice, "enroll"))).key for voice in VOICES])
+        voices = np.array([engine.enroll(*read_audio(clip_path(voice, "enroll"))).template for voice in VOICES])
         baselines: dict[int, float] = {}
         for size in (1, *args.sizes(1000)):
-            keys = rng.dirichlet(np.ones(len(voices)), size - 1).astype(np.float32) @ voices
-            others = {str(number): replace(voiceprint, key=key) for number, key in enumerate(keys)}
+            templates = rng.dirichlet(np.ones(len(voices)), size - 1).astype(np.float32) @ voices
+            others = {str(number): replace(voiceprint, template=template) for number, template in enumerate(templates)}
             group = engine.group({"caller": voiceprint} | others)
             for calls in (1, args.sizes(10)[1]):
                 cost = call_cost(engine, group, heard, calls, 100)

@@ -29,9 +29,9 @@ gate, check = Gate(bundle["detector.onnx"]), bundle.load("rate-check", RateCheck
 
 def alarms(samples: np.ndarray, stated: int) -> list[bool]:
     """Whether the rate stands as wrong, at each update that could be an accept."""
-    ear, votes, wrong = gate.ear(stated), check.start(stated), []
-    ear.inlet.push(samples)
-    spectra = np.concatenate([np.zeros((0, BANDS), np.float32), *(heard.spectra for heard in gate.drain(ear))])
+    stream, votes, wrong = gate.start(stated), check.start(stated), []
+    stream.push(samples)
+    spectra = np.concatenate([np.zeros((0, BANDS), np.float32), *(heard.spectra for heard in gate.drain(stream))])
     for end in range(BLOCK, len(spectra) + 1, BLOCK):
         check.hear(votes, spectra[end - BLOCK : end])
         if end >= SECONDS_TO_ACCEPT * FRAMES_PER_SECOND:

@@ -5,6 +5,8 @@ import numpy as np
 from streamer.arrays import Floats
 
 RATE = 8000
+WIDE_RATE = 16_000
+"""For the embedders that can use more than the telephone's band."""
 HOP = 80
 FRAMES_PER_SECOND = RATE // HOP
 BLOCK = 25
@@ -30,7 +32,7 @@ def mel_filters(bands: int, size: int, rate: int, low: float, high: float) -> Fl
 _TAPER = np.hanning(WINDOW + 1)[:-1].astype(np.float32)
 # Under this taper a DC offset reaches the first two bins only, and the lowest triangle starts above them.
 # The filters are float64, so that how a batch is multiplied never shows in the float32 result.
-_FILTERS = mel_filters(BANDS, WINDOW, RATE, 80, 3900)
+FILTERS = mel_filters(BANDS, WINDOW, RATE, 80, 3900)
 
 
 def windows(samples: Floats) -> Floats:
@@ -46,7 +48,7 @@ def log_mel(frames: Floats) -> Floats:
     parts = np.fft.rfft(frames * _TAPER, norm="forward").view(frames.dtype)
     parts *= parts
     power = (parts[:, ::2] + parts[:, 1::2]).astype(np.float64)
-    bands = (power @ _FILTERS).astype(np.float32)
+    bands = (power @ FILTERS).astype(np.float32)
     bands += SILENT_POWER
     return np.log(bands, out=bands)
 

@@ -1,12 +1,12 @@
-"""Chunks of any size and rate in, whole groups of 10 ms frames at 8 kHz out."""
+"""Chunks of any size and rate in, whole groups of 10 ms frames at one rate out."""
 
 from collections import deque
 
 import numpy as np
 import soxr
 
-from streamer.arrays import Floats, Samples
-from streamer.audio.features import HOP, RATE
+from streamer.arrays import Floats, Pcm, Samples
+from streamer.audio.features import FRAMES_PER_SECOND, HOP, RATE
 from streamer.errors import AudioError
 
 GROUP = 5
@@ -39,18 +39,31 @@ def as_samples(chunk: Samples) -> Floats:
     return chunk.astype(_FLOAT32)
 
 
+def as_pcm(samples: Floats) -> Pcm:
+    return np.clip(np.round(samples * 32768), -32768, 32767).astype(np.int16)
+
+
+def checked_sample_rate(sample_rate: int) -> int:
+    if not isinstance(sample_rate, int | float | np.integer) or not RATE <= sample_rate <= HIGHEST_RATE:
+        raise AudioError(f"The sample rate must be from {RATE} to {HIGHEST_RATE} Hz, not {sample_rate!r}.")
+    return sample_rate
+
+
 class Inlet:
-    """One stream's audio that has not been framed yet."""
+    """One stream's audio that has not been framed yet, brought from its `sample_rate` to `to_rate`."""
 
-    __slots__ = ("_chunks", "_resampler", "sample_rate", "waiting")
+    __slots__ = ("_chunks", "_group", "_resampler", "sample_rate", "to_rate", "waiting")
 
-    def __init__(self, sample_rate: int) -> None:
-        if not isinstance(sample_rate, int | float | np.integer) or not RATE <= sample_rate <= HIGHEST_RATE:
-            raise AudioError(f"The sample rate must be from {RATE} to {HIGHEST_RATE} Hz, not {sample_rate!r}.")
-        self.sample_rate = sample_rate
+    def __init__(self, sample_rate: int, to_rate: int) -> None:
+        self.sample_rate, self.to_rate = checked_sample_rate(sample_rate), to_rate
         self.waiting = 0
-        self._resampler = None if sample_rate == RATE else soxr.ResampleStream(sample_rate, RATE, 1)
+        self._group = GROUP * to_rate // FRAMES_PER_SECOND
+        self._resampler = None if sample_rate == to_rate else soxr.ResampleStream(sample_rate, to_rate, 1)
         self._chunks: deque[Floats] = deque()
+
+    @property
+    def groups(self) -> int:
+        return self.waiting // self._group
 
     def push(self, samples: Floats, *, last: bool = False) -> None:
         if self._resampler is not None:
@@ -59,16 +72,12 @@ class Inlet:
                 self._append(self._resampler.resample_chunk(samples[:piece]))
                 samples = samples[piece:]
             samples = self._resampler.resample_chunk(samples, last)
+            self._resampler = None if last else self._resampler
         self._append(samples)
-
-    def close(self) -> None:
-        """Let out what the resampler holds back."""
-        self.push(np.zeros(0, np.float32), last=True)
-        self._resampler = None
 
     def take(self, groups: int, out: Floats) -> None:
         """Move that many groups to the start of `out`, after the LEAD samples that came before them."""
-        wanted, filled = LEAD + groups * GROUP_SAMPLES, 0
+        wanted, filled = LEAD + groups * self._group, 0
         while filled < wanted:
             chunk = self._chunks.popleft()
             if len(chunk) > wanted - filled:

@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from streamer.training.calibrate import calibrate
+    from streamer.training.calibration.site import calibrate
 
     recordings.check_writable(args.out)
     with progress_bar() as progress:

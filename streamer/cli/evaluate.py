@@ -12,7 +12,7 @@ from streamer.evaluation import TABLES
 
 if TYPE_CHECKING:
     from streamer.evaluation.experiment import Evaluation
-    from streamer.training.corpus import Recording
+    from streamer.training.corpus import LabeledAudio
 
 _FILTERS = ("condition", "session", "handset")
 _FOLDER_ONLY = (*_FILTERS, "table", "method", "microphone", "train", "leave_out")
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"The report is {one_line(str(args.out / 'report.html'))}")
 
 
-def _handsets_by_recording(manifest: Path, progress: Progress) -> dict["Recording", str]:
+def _handsets_by_recording(manifest: Path, progress: Progress) -> dict["LabeledAudio", str]:
     entries = recordings.load_with_entries(manifest, progress, "handset")
     return {recording: entry.handset for recording, entry in entries.items()}
 

@@ -10,7 +10,7 @@ from streamer.cli.output import Progress, warn
 
 if TYPE_CHECKING:
     from streamer.datasets.manifests import Entry
-    from streamer.training.corpus import Recording
+    from streamer.training.corpus import LabeledAudio
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,16 +24,16 @@ def check_writable(folder: Path) -> None:
     tempfile.TemporaryFile(dir=folder).close()
 
 
-def load(manifest: Path, progress: Progress) -> list["Recording"]:
+def load(manifest: Path, progress: Progress) -> list["LabeledAudio"]:
     return list(load_with_entries(manifest, progress))
 
 
-def load_with_entries(manifest: Path, progress: Progress, *also_required: str) -> dict["Recording", "Entry"]:
+def load_with_entries(manifest: Path, progress: Progress, *also_required: str) -> dict["LabeledAudio", "Entry"]:
     from streamer.audio.features import BLOCK, HOP, RATE
     from streamer.audio.gate import Gate
     from streamer.datasets.manifests import read_entry, read_manifest
     from streamer.engine.bundle import Bundle
-    from streamer.training.corpus import Recording
+    from streamer.training.corpus import LabeledAudio
 
     entries = read_manifest(manifest, *also_required)
     weights = [entry.row.parse("weight", _weight) or 1.0 for entry in entries]
@@ -44,7 +44,7 @@ def load_with_entries(manifest: Path, progress: Progress, *also_required: str) -
             warn(f"{entry.row.where}: {entry.path.name} holds no speech, and is left out.")
         else:
             population = entry.row["population"]
-            recordings[Recording(samples, entry.speaker, entry.session, entry.sex, population, weight)] = entry
+            recordings[LabeledAudio(samples, entry.speaker, entry.session, entry.sex, population, weight)] = entry
         progress(f"Reading {manifest.name}", done / len(entries))
     return recordings
 

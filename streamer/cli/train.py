@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=options.whole_number,
         default=0,
         metavar="N",
-        help="train a new network, resuming from a checkpoint in --out; needs the train extra "
+        help="train the shipped network further, resuming from a checkpoint in --out; needs the train extra "
         "(default: keep the shipped network)",
     )
 
@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from streamer.audio.features import RATE
     from streamer.datasets.batches import audio_files
     from streamer.training.bundle import train
+    from streamer.training.schedule import Schedule
     from streamer.transports.files import read_audio
 
     if args.network_steps:
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
             calibration=recordings.load(args.calibration, progress) if args.calibration else None,
             noises=[read_audio(file, channel=1, sample_rate=RATE)[0] for file in noise_files],
             simulate=args.simulate,
-            network_steps=args.network_steps,
+            schedule=Schedule(args.network_steps),
             progress=progress,
         )
     print(f"Wrote the bundle. Use it with --model {args.out}")

@@ -3,12 +3,14 @@
 import math
 from typing import Literal, NamedTuple
 
-from streamer.decision.calibration import Calibration
-from streamer.decision.handover import Alarm
+from streamer.decision.calibration import SECONDS_TO_ACCEPT, SHORTEST_UTTERANCE, Calibration
 
 Verdict = Literal["accept", "reject", "undecided"]
+Unclaimed = Literal["no_claim", "not_enrolled", "opted_out"]
 Reason = Literal[
     "no_claim",
+    "not_enrolled",
+    "opted_out",
     "no_speech",
     "too_short",
     "inconclusive",
@@ -19,12 +21,12 @@ Reason = Literal[
     "wrong_sample_rate",
 ]
 
-SECONDS_TO_ACCEPT = 1.25
 SECONDS_TO_REJECT = 2.0
-# Between two members who fit about equally well, no name is better than the wrong one.
-_LEAD_TO_NAME = 1.5
-# A new voice that is too like the first to raise the alarm still wears the ratio down from its peak.
+LEAD_TO_NAME = 1.5
+"""Between two members who fit about equally well, no name is better than the wrong one."""
+# A new voice that is too like the first to be noticed still wears the ratio down from its peak.
 _KEPT_SHARE, _KEPT_SLACK = 0.6, 2.0
+_STRONG_ACCEPT = 10
 
 
 class Evidence(NamedTuple):
@@ -34,6 +36,9 @@ class Evidence(NamedTuple):
     lead: float
     """Of the best speaker over the second best."""
     watched_llr: float
+    peers: float = 0
+    line: int = 0
+    voice_changed: bool = False
     wrong_sample_rate: bool = False
 
 
@@ -44,42 +49,37 @@ class Decision:
     """
 
     __slots__ = (
-        "_barred",
-        "_boundary",
         "_calibration",
-        "_even_odds",
         "_peak",
-        "change",
+        "_rate",
+        "_speakers",
+        "accept_above",
+        "barred",
         "reason",
         "speaker",
+        "strong",
+        "unclaimed",
         "verdict",
-        "wariness",
     )
 
     def __init__(self, calibration: Calibration, rate: float) -> None:
-        self._calibration = calibration
-        self._barred = False
-        self._boundary, self._even_odds = calibration.accept_boundary(rate), 0.0
-        self.wariness = self._peak = 0.0
-        self.change = Alarm(calibration.change_below)
+        self._calibration, self._rate, self._peak = calibration, rate, 0.0
+        self.allow_for(1, 0)
+        self.barred = False
+        self.strong = False
+        """Whether the accept would stand at a ten times stricter rate."""
+        self.unclaimed: Unclaimed = "no_claim"
         self.verdict: Verdict = "undecided"
         self.reason: Reason | None = "no_speech"
         self.speaker: str | None = None
 
-    @property
-    def open(self) -> bool:
-        return self.verdict == "undecided" and not self._barred
-
-    @property
-    def accept_above(self) -> float:
-        """The boundary moves with how little these two voices and lines can be trusted to differ."""
-        return max(self._boundary + self.wariness, self._even_odds)
-
-    def allow_for(self, speakers: int, rate: float) -> None:
-        self._boundary, self._even_odds = self._calibration.accept_boundary(rate, speakers), math.log(speakers)
+    def allow_for(self, speakers: int, peers: float) -> None:
+        """The rate holds for that many speakers together."""
+        self._speakers = speakers
+        self.accept_above = self._boundary(self._rate, peers, 0, math.inf)
 
     def weigh(self, evidence: Evidence, *, final: bool) -> None:
-        if self._barred:
+        if self.barred:
             return
         if evidence.wrong_sample_rate:
             # The ratio means nothing then. Only an accept is barred for good: more speech can clear a false alarm.
@@ -87,33 +87,45 @@ class Decision:
                 self.bar("wrong_sample_rate")
             self.reason = "wrong_sample_rate"
         elif self.verdict == "accept":
-            self._peak = max(self._peak, evidence.llr)
-            fallen = evidence.llr < _KEPT_SHARE * self._peak - _KEPT_SLACK
-            if self.change.raised or fallen or (evidence.best != self.speaker and evidence.lead >= _LEAD_TO_NAME):
-                self.bar("speaker_changed")
-        elif self._earns_accept(evidence):
+            self._keep_or_withdraw(evidence)
+        elif self._earns_accept(evidence, final=final):
             self.verdict, self.reason, self.speaker, self._peak = "accept", None, evidence.best, evidence.llr
         elif evidence.seconds < SECONDS_TO_REJECT:
             self.reason = "too_short"
-        elif evidence.llr < (self._even_odds if final else self._calibration.reject_below):
-            self.verdict, self.reason, self._barred = "reject", "different_speaker", True
+        elif evidence.llr < (math.log(self._speakers) if final else self._calibration.thresholds.reject):
+            self.verdict, self.reason, self.barred = "reject", "different_speaker", True
         else:
-            self.reason = "speaker_changed" if self.change.raised else "inconclusive"
+            self.reason = "speaker_changed" if evidence.voice_changed else "inconclusive"
+        margin = self._calibration.accept.tail_scale * math.log(_STRONG_ACCEPT)
+        self.strong = self.verdict == "accept" and evidence.llr >= self.accept_above + margin
 
     def await_claim(self) -> None:
-        if not self._barred:
-            self.reason = "no_claim"
+        if not self.barred:
+            self.reason = self.unclaimed
 
     def bar(self, reason: Reason) -> None:
         """Rule out an accept from here on."""
         if self.verdict != "reject" and self.reason != "watchlisted":
-            self.verdict, self.reason, self.speaker, self._barred = "undecided", reason, None, True
+            self.verdict, self.reason, self.speaker = "undecided", reason, None
+            self.barred, self.strong = True, False
 
-    def _earns_accept(self, evidence: Evidence) -> bool:
+    def _boundary(self, rate: float, peers: float, line: int, seconds: float) -> float:
+        """Never below even odds."""
+        return max(self._calibration.accept(rate / self._speakers, peers, line, seconds), math.log(self._speakers))
+
+    def _earns_accept(self, evidence: Evidence, *, final: bool) -> bool:
+        if evidence.seconds < (SHORTEST_UTTERANCE if final else SECONDS_TO_ACCEPT):
+            return False
+        self.accept_above = self._boundary(self._rate, evidence.peers, evidence.line, evidence.seconds)
         return (
             evidence.llr >= self.accept_above
-            and evidence.seconds >= SECONDS_TO_ACCEPT
-            and evidence.lead >= _LEAD_TO_NAME
-            and evidence.llr - evidence.watched_llr >= _LEAD_TO_NAME
-            and not self.change.raised
+            and evidence.lead >= LEAD_TO_NAME
+            and evidence.llr - evidence.watched_llr >= LEAD_TO_NAME
+            and not evidence.voice_changed
         )
+
+    def _keep_or_withdraw(self, evidence: Evidence) -> None:
+        self._peak = max(self._peak, evidence.llr)
+        fallen = evidence.llr < _KEPT_SHARE * self._peak - _KEPT_SLACK
+        if evidence.voice_changed or fallen or (evidence.best != self.speaker and evidence.lead >= LEAD_TO_NAME):
+            self.bar("speaker_changed")

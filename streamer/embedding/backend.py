@@ -1,4 +1,4 @@
-"""From a raw embedding to a unit vector in which handsets matter little, and its place among a cohort."""
+"""From a raw embedding to a unit vector in which handsets matter little, and its place among reference voices."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ _NEAREST = 30
 class Backend:
     """`projection` is (raw, dimensions), `center` (dimensions,), and `cohort` (dimensions, speakers).
 
-    An empty projection keeps the raw embedding whole, and an empty cohort leaves its scores as they are.
+    An empty projection keeps the raw embedding whole, and an empty cohort is near no one.
     """
 
     projection: Floats
@@ -23,9 +23,8 @@ class Backend:
     @staticmethod
     def plain(dimensions: int) -> "Backend":
         """Leaves the cosine as it is."""
-        return Backend(
-            *(a.astype(np.float32) for a in (np.eye(dimensions), np.zeros(dimensions), np.zeros((dimensions, 0))))
-        )
+        shapes = (0, dimensions), (dimensions,), (dimensions, 0)
+        return Backend(*(np.zeros(shape, np.float32) for shape in shapes))
 
     def vectors(self, raw: Floats) -> Floats:
         return unit(self.projected(raw))
@@ -33,14 +32,13 @@ class Backend:
     def projected(self, raw: Floats) -> Floats:
         return (raw @ self.projection if self.projection.size else raw) - self.center
 
-    def neighborhood(self, vectors: Floats) -> tuple[Floats, Floats]:
-        """The mean and deviation (rows, 1) of each vector's best cohort scores, for adaptive normalization."""
+    def nearness(self, vectors: Floats) -> Floats:
+        """The mean of each unit vector's highest cosines with the cohort: how common a kind of voice it is."""
         if not self.cohort.size:
-            return np.zeros_like(vectors[:, :1]), np.ones_like(vectors[:, :1])
+            return np.zeros(len(vectors), np.float32)
         nearest = np.sort(vectors @ self.cohort, axis=1)[:, -_NEAREST:]
-        mean = nearest.sum(axis=1, keepdims=True) / nearest.shape[1]
-        nearest -= mean
-        return mean, np.sqrt(np.vecdot(nearest, nearest)[:, None] / nearest.shape[1] + 1e-5)
+        mean: Floats = nearest.sum(axis=1) / nearest.shape[1]
+        return mean
 
 
 def unit(vectors: Floats) -> Floats:

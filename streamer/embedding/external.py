@@ -1,34 +1,21 @@
 """Any ONNX speaker model with sherpa-onnx's metadata: the 3D-Speaker and WeSpeaker exports."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import soxr
 
 from streamer.arrays import Floats
-from streamer.audio.features import RATE, centered, mel_filters
+from streamer.audio.features import BANDS, FRAMES_PER_SECOND, HOP, RATE, WIDE_RATE, centered, mel_filters
 from streamer.embedding.backend import unit
+from streamer.embedding.embedder import RECENT_FRAMES
+from streamer.embedding.windows import Window, WindowEmbedder
 from streamer.errors import ModelError
 from streamer.onnx_session import open_session
 
-# Such a model looks at its whole input, so speech is embedded in stretches and the embeddings are averaged.
-# The first stretch is embedded once early too, so that a call has a score before that stretch is full.
-_EARLY = int(1.25 * RATE)
-_STRETCH = int(2.5 * RATE)
-_SHORTEST_TAIL = RATE
-_SHORTEST = RATE // 4
+_LONGEST_INPUT = 12 * FRAMES_PER_SECOND
 _PROBE_VALUES = 24
-
-
-@dataclass
-class Stretches:
-    """One call's speech that is not embedded for good yet, and the weighted sum of what is."""
-
-    settled: Floats
-    current: Floats
-    open: list[Floats] = field(default_factory=list)
-    last: Floats | None = None
 
 
 class ExternalModel:
@@ -41,54 +28,59 @@ class ExternalModel:
             raise ModelError(f"{source} is not a 3D-Speaker or WeSpeaker model with sherpa-onnx's metadata.")
         try:
             self._input = inputs[0].name
-            self._rate = int(metadata["sample_rate"])
+            self.sample_rate = int(metadata["sample_rate"])
             self._gain = 1 if int(metadata.get("normalize_samples", 1)) else 32768
-            self._subtracts_mean = metadata.get("feature_normalize_type") == "global-mean"
-            self._taper = (np.hanning(self._rate // 40) ** 0.85).astype(np.float32)
-            self._size = 1 << len(self._taper).bit_length()
-            self._filters = mel_filters(80, self._size, self._rate, 20, self._rate / 2).astype(np.float32)
-            output = self.embed(_probe_signal())
+            # WeSpeaker's own inference takes a Hamming window and subtracts the mean, whatever the metadata say.
+            wespeaker, length = metadata["framework"] == "wespeaker", self.sample_rate // 40
+            self._subtracts_mean = wespeaker or metadata.get("feature_normalize_type") == "global-mean"
+            self._taper = (np.hamming(length) if wespeaker else np.hanning(length) ** 0.85).astype(np.float32)
+            self._size = 1 << length.bit_length()
+            self._filters = mel_filters(80, self._size, self.sample_rate, 20, self.sample_rate / 2).astype(np.float32)
+            output = self.embed(_probe_signal(), RATE)
         except Exception as error:  # from the metadata, or any of onnxruntime's
             raise ModelError(f"{source} does not run as a speaker model: {' '.join(repr(error).split())}") from error
         self.dimensions = len(output)
         self.probe: list[float] = unit(output[:_PROBE_VALUES]).tolist()
 
-    def embed(self, speech: Floats) -> Floats:
-        """A unit vector for 8 kHz speech, from Kaldi's filter banks at the model's own rate."""
-        samples = soxr.resample(unit(centered(speech)) * (0.05 * self._gain * len(speech) ** 0.5), RATE, self._rate)
-        frames = centered(np.lib.stride_tricks.sliding_window_view(samples, len(self._taper))[:: self._rate // 100])
-        frames -= 0.97 * np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
-        power = np.square(abs(np.fft.rfft(frames * self._taper, self._size, norm="ortho"))) * self._size
-        banks = np.log(np.maximum(power @ self._filters, np.finfo(np.float32).eps))
-        if self._subtracts_mean:
-            banks -= banks.mean(axis=0)
-        embedding = self._session.run(None, {self._input: banks[None]})[0].ravel()
+    def embed(self, speech: Floats, sample_rate: int) -> Floats:
+        """A unit vector, from Kaldi's filter banks at the model's own rate."""
+        embedding = self._session.run(None, {self._input: self.filter_banks(speech, sample_rate)[None]})[0].ravel()
         if not np.isfinite(embedding).all():
             raise ModelError(f"{self.source} gave an embedding that is not finite.")
         return unit(embedding)
 
-    def start(self) -> Stretches:
-        return Stretches(np.zeros(self.dimensions, np.float32), np.zeros(self.dimensions, np.float32))
+    def filter_banks(self, speech: Floats, sample_rate: int) -> Floats:
+        samples = unit(centered(speech)) * (0.05 * self._gain * len(speech) ** 0.5)
+        if sample_rate != self.sample_rate:
+            samples = soxr.resample(samples, sample_rate, self.sample_rate)
+        hop = self.sample_rate // FRAMES_PER_SECOND
+        frames = centered(np.lib.stride_tricks.sliding_window_view(samples, len(self._taper))[::hop])
+        frames -= 0.97 * np.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
+        power = np.square(abs(np.fft.rfft(frames * self._taper, self._size, norm="ortho"))) * self._size
+        banks: Floats = np.log(np.maximum(power @ self._filters, np.finfo(np.float32).eps))
+        return banks - banks.mean(axis=0) if self._subtracts_mean else banks
 
-    def advance(self, call: Stretches, samples: Floats, *, final: bool, watched: bool) -> None:
-        """Take the next speech. `call.current` stays zero until there is an embedding; `watched` asks for it early."""
-        call.open.append(samples.copy())
-        length = sum(map(len, call.open))
-        early = watched and call.last is None and length - len(samples) < _EARLY <= length
-        if not (final or early or length >= _STRETCH):
-            return
-        speech = np.concatenate(call.open)
-        if call.last is not None:
-            if length >= _SHORTEST_TAIL:
-                call.settled = call.current
-            elif length >= _SHORTEST:
-                speech = np.concatenate([call.last, speech])
-            else:
-                return
-        if len(speech) >= _SHORTEST:
-            call.current = call.settled + self.embed(speech) * (len(speech) / RATE)
-        if length >= _STRETCH:
-            call.last, call.open = speech, []
+
+class ExternalEmbedder(WindowEmbedder):
+    """Its embedding has two halves: of the telephone's band, and of the wide band or else zeros."""
+
+    looks = (125, 200, 400, 800)
+    whole_until = RECENT_FRAMES
+    checks_the_end = True
+
+    def __init__(self, model: ExternalModel) -> None:
+        self._model = model
+        self.dimensions = 2 * model.dimensions
+
+    def embed(self, windows: Sequence[Window]) -> Floats:
+        embeddings = np.zeros((len(windows), 2, self._model.dimensions), np.float32)
+        for (rows, _), halves in zip(windows, embeddings, strict=True):
+            for piece in np.array_split(rows, -(-len(rows) // _LONGEST_INPUT)):
+                narrow, wide = piece[:, BANDS : BANDS + HOP].ravel(), piece[:, BANDS + HOP :].ravel()
+                halves[0] += self._model.embed(narrow, RATE)
+                if len(wide):
+                    halves[1] += self._model.embed(wide, WIDE_RATE)
+        return unit(embeddings).reshape(len(windows), -1)
 
 
 def _located(source: str | Path) -> Path:

@@ -1,11 +1,13 @@
 """The built-in network: causal layers that see each frame once, then pooling by running sums."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
-from streamer.arrays import Floats
+from streamer.arrays import Floats, Ints
 from streamer.audio.features import BANDS
+from streamer.embedding.embedder import Block
 from streamer.onnx_session import open_session
 
 STRIDE = 4
@@ -28,24 +30,42 @@ def _running_sum(frames: int) -> Floats:
     return np.tri(frames, dtype=np.float32)
 
 
-class Network:
-    """`context` is what the layers remember of earlier frames. `moments` are sums of 1, outputs and their squares."""
+class NetworkState:
+    """`moments` are sums of 1, the outputs and their squares. `context` is what the layers remember."""
 
+    __slots__ = ("context", "moments")
+
+    def __init__(self, moments: Floats, context: Ints) -> None:
+        self.moments, self.context = moments, context
+
+
+class NetworkEmbedder:
     def __init__(self, trunk: bytes) -> None:
         self._trunk = open_session(trunk)
         outputs, context = self._trunk.get_outputs()
-        self.context_size: int = context.shape[1]
-        self.moments_size: int = 1 + 2 * outputs.shape[2]
+        self._moments_size, self._context_size = 1 + 2 * outputs.shape[2], context.shape[1]
 
-    def advance(self, inputs: Floats, mask: Floats, context: Floats) -> tuple[Floats, Floats]:
-        """The moments of one block for each call, and the next context."""
-        outputs, context = self._trunk.run(None, {"inputs": inputs, "context": context})
+    def start(self) -> NetworkState:
+        return NetworkState(np.zeros(self._moments_size, np.float32), np.zeros(self._context_size, np.uint8))
+
+    def advance(self, states: Sequence[NetworkState], block: Block) -> None:
+        inputs = network_inputs(block.spectra[:, :BLOCK_INPUTS], block.spectrum_before, block.frames_before)
+        self.add_inputs(states, inputs, block.mask)
+
+    def add_inputs(self, states: Sequence[NetworkState], inputs: Floats, mask: Floats) -> None:
+        contexts = np.array([state.context for state in states])
+        outputs, contexts = self._trunk.run(None, {"inputs": inputs, "context": contexts})
         weights = mask[:, None, STRIDE - 1 : BLOCK_INPUTS : STRIDE]
         moments = [weights.sum(axis=2), (weights @ outputs)[:, 0], (weights @ np.square(outputs, out=outputs))[:, 0]]
-        return np.concatenate(moments, axis=1), context
+        for state, latest, context in zip(states, np.concatenate(moments, axis=1), contexts, strict=True):
+            state.moments += latest
+            state.context[:] = context
+
+    def read(self, states: Sequence[NetworkState]) -> Floats:
+        return _pooled(np.array([state.moments for state in states]))
 
 
-def pooled(moments: Floats) -> Floats:
+def _pooled(moments: Floats) -> Floats:
     """Means and deviations (calls, 2 * channels) from moments (calls, 1 + 2 * channels)."""
     statistics = moments[:, 1:] / np.maximum(moments[:, :1], 1e-3)
     channels = statistics.shape[1] // 2

@@ -17,7 +17,7 @@ from streamer.embedding.backend import Backend
 from streamer.errors import ModelError
 from streamer.gmm.mixture import Mixture
 
-FORMAT = 1
+FORMAT = 2
 _PACKAGE = Path(__file__).resolve().parent.parent
 _INDEX = "bundle.json"
 

@@ -1,87 +1,90 @@
-"""One call: its audio so far, whom it is scored against, and its verdict."""
+"""One call, as a program sees it."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
-import numpy as np
-
-from streamer.arrays import Floats, Samples
-from streamer.audio.features import BLOCK
-from streamer.audio.inlet import GROUP, GROUP_SAMPLES, as_samples
-from streamer.decision.handover import Handover
-from streamer.decision.rule import Decision
+from streamer.arrays import Samples
+from streamer.audio.inlet import as_samples
+from streamer.decision.rule import Unclaimed
+from streamer.engine.call_state import CallState, Scored
+from streamer.engine.enrollment import Earlier, Enrollment
 from streamer.engine.events import Result, Update
-from streamer.engine.exact import Tally
 from streamer.engine.model import Model
+from streamer.engine.step import BatchStep
 from streamer.engine.voiceprint import Group, Voiceprint
-from streamer.errors import StreamerError
-
-if TYPE_CHECKING:
-    from streamer.engine.step import Stepper
+from streamer.errors import EnrollmentError, StreamerError
 
 
 class Call:
     """Made by the engine's `verify`, `identify` and `listen`. Use it from one thread at a time."""
 
     def __init__(
-        self, model: Model, stepper: "Stepper", sample_rate: int, rate: float, watchlist: Group | None
+        self, model: Model, step: BatchStep, state: CallState, new_enrollment: Callable[[Earlier], Enrollment]
     ) -> None:
-        self.model, self._stepper = model, stepper
-        self.false_accept_rate = rate
-        self.ear = model.gate.ear(sample_rate)
-        self.rate_votes = model.rate_check.start(sample_rate)
-        self.voice = model.analyzer.voice()
-        self.block = np.zeros((BLOCK, model.analyzer.width), np.float32)
-        self.held = 0
-        self.group: Group | None = None
-        self.watchlist = watchlist
-        self.watchlist_match: str | None = None
-        self.tallies = Tally(), Tally()
-        self.decision = Decision(model.calibration, rate)
-        self.handover = Handover()
-        self.posteriors: Floats = np.zeros(0)
-        self.last_frame = 0
+        self.model, self.state, self._step, self._new_enrollment = model, state, step, new_enrollment
         self.result: Result | None = None
 
     @property
     def cluster_posteriors(self) -> list[float]:
         """How well each handset cluster fits, as of the latest update."""
-        posteriors: list[float] = self.posteriors.tolist()
+        posteriors: list[float] = self.state.posteriors.tolist()
         return posteriors
 
     @property
     def boundaries(self) -> tuple[float, float]:
-        """The ratios below which the call is rejected, and above which it is accepted, as of the latest update."""
-        return self.model.calibration.reject_below, self.decision.accept_above
+        """The ratios below which the call is rejected, and from which it is accepted, as of the latest update."""
+        return self.model.calibration.thresholds.reject, self.state.decision.accept_above
 
     @property
-    def due(self) -> bool:
-        """Whether the waiting audio could complete a block. Until it could, there is no reason to touch it."""
-        return self.held + self.ear.inlet.waiting // GROUP_SAMPLES * GROUP >= BLOCK
+    def strongly_accepted(self) -> bool:
+        """Whether it would stand accepted at a ten times stricter rate too."""
+        return self.state.decision.strong
 
     def feed(self, chunk: Samples) -> list[Update]:
         """Mono audio of any length, as floats in [-1, 1] or int16. An update comes for every 250 ms of speech."""
         self.check_open()
-        self.ear.inlet.push(as_samples(chunk))
-        return self._stepper.advance([self])[self] if self.due else []
+        self.state.vad.push(as_samples(chunk))
+        return self._step.advance([self.state])[self.state] if self.state.due else []
 
     def claim(self, voiceprint: Voiceprint, name: str = "claimed") -> list[Update]:
         """Say who the caller claims to be. What was heard so far counts, and gives an update at once."""
         self.check_open()
-        if self.group is not None:
+        if self.state.claimed is not None:
             raise StreamerError("This call already has its claim. Another takes another call.", code="already_claimed")
         self.score_against(Group({name: voiceprint}, self.model.fingerprint))
-        return [self._stepper.look(self)] if self.voice.frames else []
+        return [self._step.look(self.state)] if self.state.stats.history.frames else []
+
+    def await_claim(self, reason: Unclaimed) -> None:
+        """Say why the call has no one to be scored against. It goes on being heard and screened."""
+        self.state.decision.unclaimed = reason
+        if self.state.claimed is None:
+            self.state.decision.await_claim()
 
     def finish(self, *, interrupted: bool = False) -> Result:
         """The last state. A call that was `interrupted` before its end cannot stand as accepted."""
         if self.result is None:
-            self.result = self._stepper.finish(self, interrupted=interrupted)
-            self.voice.features.clear()
+            self.result = self._step.finish(self.state, interrupted=interrupted)
+            self.state.stats.history.features.clear()
+            self.state.stats.history.recent.clear()
         return self.result
 
+    def enrollment(self, earlier: Earlier = None) -> Enrollment:
+        """One that already holds the speech of a call that was started with `keep_speech`."""
+        if self.state.speech is None:
+            raise StreamerError("This call has kept no speech. Start it with keep_speech=True.")
+        if self.state.change.changed or self.state.decision.reason == "speaker_changed":
+            raise EnrollmentError(
+                "The voice changed during this call. Enroll from a call with one speaker.", code="several_voices"
+            )
+        enrollment = self._new_enrollment(earlier)
+        enrollment.take(self.state.speech.recording(), self.state.rate_votes)
+        return enrollment
+
     def score_against(self, group: Group) -> None:
-        self.group = group
-        self.decision.allow_for(len(group), self.false_accept_rate)
+        self.state.claimed = claimed = Scored(group, self.model.scorer.start(group, self.state.cohort))
+        self.state.decision.allow_for(len(group), self.model.scorer.fewest_peers(claimed.state))
+
+    def screen_against(self, watchlist: Group) -> None:
+        self.state.watched = Scored(watchlist, self.model.scorer.start(watchlist, self.state.cohort))
 
     def check_open(self) -> None:
         if self.result is not None:

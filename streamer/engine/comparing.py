@@ -1,33 +1,43 @@
 """Comparing whole stretches of speech with each other, for the checks around enrollment."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from streamer.arrays import Bools, Floats
 from streamer.audio.features import RATE
-from streamer.decision.fusion import queries, ratios
+from streamer.audio.inlet import as_pcm
+from streamer.decision.calibration import Logistic
 from streamer.embedding.backend import unit
-from streamer.engine.model import Model
+from streamer.engine.analysis import Analyzer
+from streamer.engine.model import SELECTOR_STRIDE, WATCHER, Model
+from streamer.engine.scorer import AnyScorer
+from streamer.engine.voiceprint import Group, Recording, Voiceprint
 
 _PIECE = RATE
 _FEWEST_PIECES = 2
+_LONGEST_PART = 12 * RATE
 
 
-def ratio(model: Model, known: Floats, heard: Floats, *, quick: bool = False, wary: bool = False) -> float:
-    """The log-likelihood ratio of `heard` as a call from the speaker of `known`, or the `wary` one of accepts."""
-    terms, conditions, _ = model.call_terms(model.read([heard]))
-    weights = model.accept_weights if wary else model.weights
-    return ratios(queries(terms, conditions, weights), model.key(known, quick=quick)[None]).item()
+def ratios(model: Model, scorer: AnyScorer, score: Logistic, templates: Sequence[Floats], heard: Floats) -> Floats:
+    """The log-likelihood ratio of the speech as a call from each of those speakers, under the default scorer."""
+    group = Group({str(row): Voiceprint("", 0, template) for row, template in enumerate(templates)}, "")
+    ((_, comparison),) = scorer.compare(model.read([heard]), [], [(0, scorer.start(group, None))], final=True)
+    llrs: Floats = score(comparison.features)[0]
+    return llrs
 
 
-def ratio_within(model: Model, speech: Floats) -> float | None:
+def ratio_within(model: Model, scorer: AnyScorer, score: Logistic, speech: Floats) -> float | None:
     """The ratio between the two most unlike parts of the speech; None if it is too short to part."""
     count = len(speech) // _PIECE
     if count < 2 * _FEWEST_PIECES:
         return None
     pieces = np.array_split(speech, count)
-    vectors = unit(model.projected(model.read(pieces))[0])
+    watcher = {WATCHER: model.analyzer.embedders[WATCHER]}
+    analyzer = Analyzer(model.analyzer.selector, watcher, SELECTOR_STRIDE, samples=False)
+    vectors = model.watcher_backend.vectors(
+        analyzer.read_whole([*map(analyzer.speech_rows, pieces)]).embeddings[WATCHER]
+    )
 
     def likeness(first: Bools) -> float:
         # Sums of few pieces are noisy, and would look unlike for that reason alone.
@@ -36,10 +46,11 @@ def ratio_within(model: Model, speech: Floats) -> float | None:
 
     first = min(_partings(vectors), key=likeness)
     parts = [
-        np.concatenate([piece for piece, chosen in zip(pieces, side, strict=True) if chosen])
+        np.concatenate([piece for piece, chosen in zip(pieces, side, strict=True) if chosen])[:_LONGEST_PART]
         for side in (first, ~first)
     ]
-    return ratio(model, *sorted(parts, key=len, reverse=True), quick=True)
+    shorter, longer = sorted(parts, key=len)
+    return ratios(model, scorer, score, [scorer.template([Recording(as_pcm(longer))], copies=False)], shorter).item()
 
 
 def _partings(vectors: Floats) -> Iterator[Bools]:

@@ -1,27 +1,42 @@
 """The public face of the engine."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
+from typing import TypedDict, Unpack
+
+import numpy as np
 
 from streamer.arrays import Floats, Pcm, Samples
 from streamer.audio.features import BLOCK, HOP, RATE
 from streamer.audio.inlet import as_samples
-from streamer.decision.calibration import checked_rate
+from streamer.decision.calibration import Line, checked_rate
 from streamer.embedding.backend import unit
 from streamer.engine.bundle import Bundle
 from streamer.engine.call import Call
-from streamer.engine.comparing import ratio
-from streamer.engine.enrollment import Enrollment, voiceprint_of
+from streamer.engine.call_state import CallState
+from streamer.engine.comparing import ratios
+from streamer.engine.enrollment import Earlier, Enrollment, as_recordings, voiceprint_of
 from streamer.engine.events import Update
 from streamer.engine.model import Model
-from streamer.engine.step import Stepper
+from streamer.engine.step import BatchStep
 from streamer.engine.system import Compensation, Embedder, HoleFilling, System
-from streamer.engine.voiceprint import Group, Voiceprint, check_model
+from streamer.engine.voiceprint import Group, Recording, Voiceprint, check_model
 from streamer.errors import AudioError, StreamerError
 
 _HIGHEST_RATE = 0.2
+_LOOKALIKE_FALSE_ALARMS = 0.02
+_MOST_LOOKALIKES = 100
 Speakers = Group | Mapping[str, Voiceprint]
+
+
+class CallOptions(TypedDict, total=False):
+    false_accept_rate: float | None
+    watchlist: Speakers | None
+    cohort: Speakers | None
+    """The voices that this site has enrolled. The claimed speaker and the caller may be among them."""
+    keep_speech: bool
 
 
 class Engine:
@@ -29,7 +44,7 @@ class Engine:
 
     def __init__(
         self,
-        model: str | Path | None = None,
+        model: str | Path | Bundle | None = None,
         *,
         embedder: Embedder = "builtin",
         hole_filling: HoleFilling = "auto",
@@ -37,24 +52,24 @@ class Engine:
         false_accept_rate: float = 0.01,
     ) -> None:
         system = System(embedder, hole_filling, compensation)
-        self._model = Model(Bundle.open(model), system)
-        self._stepper = Stepper(self._model)
-        lowest = self._model.calibration.lowest_rate if self._model.calibrated else 0
-        self.false_accept_rate = checked_rate(false_accept_rate, lowest, _HIGHEST_RATE, "the most allowed")
+        self._model = Model(model if isinstance(model, Bundle) else Bundle.open(model), system)
+        self._step = BatchStep(self._model)
+        self.false_accept_rate = checked_rate(false_accept_rate, _HIGHEST_RATE, "the most allowed")
+        self._checker = cache(self._load_checker)
         self.fingerprint = self._model.fingerprint
-        self.jensen_threshold = float(self._model.analyzer.mixtures.selector.jensen_threshold)
+        self.jensen_threshold = float(self._model.mixtures.selector.jensen_threshold)
 
     def enroll(self, samples: Samples, sample_rate: int) -> Voiceprint:
         """Raises EnrollmentError, with what to do, if the speech is not fit."""
         return self._heard(samples, sample_rate).finish().voiceprint
 
-    def enrollment(self, earlier: Pcm | None = None) -> Enrollment:
+    def enrollment(self, earlier: Earlier = None) -> Enrollment:
         """For audio that arrives in pieces. With the `earlier` speech of a speaker, it adds to that."""
         return Enrollment(self._model, self._checker, earlier)
 
-    def voiceprint(self, speech: Pcm) -> Voiceprint:
-        """From the speech that an enrollment kept, under this model or any other."""
-        return voiceprint_of(self._model, speech)
+    def voiceprint(self, speech: Pcm | Sequence[Recording], wideband: Pcm | None = None) -> Voiceprint:
+        """From the speech that an enrollment kept, or from several recordings, under this model or any other."""
+        return voiceprint_of(self._model, as_recordings(speech, wideband))
 
     def group(self, members: Speakers) -> Group:
         if isinstance(members, Group):
@@ -62,39 +77,21 @@ class Engine:
             return members
         return Group(members, self.fingerprint)
 
-    def listen(
-        self, sample_rate: int = RATE, *, false_accept_rate: float | None = None, watchlist: Speakers | None = None
-    ) -> Call:
+    def listen(self, sample_rate: int = RATE, **options: Unpack[CallOptions]) -> Call:
         """A call with no claim yet."""
-        rate, lowest = self.false_accept_rate, self._model.calibration.lowest_rate
-        if false_accept_rate is not None:
-            rate = checked_rate(false_accept_rate, lowest, rate, "the engine's own: a call may only be stricter")
-        return Call(self._model, self._stepper, sample_rate, rate, None if watchlist is None else self.group(watchlist))
+        return self._call(sample_rate, **options)
 
-    def identify(
-        self,
-        speakers: Speakers,
-        sample_rate: int = RATE,
-        *,
-        false_accept_rate: float | None = None,
-        watchlist: Speakers | None = None,
-    ) -> Call:
+    def identify(self, speakers: Speakers, sample_rate: int = RATE, **options: Unpack[CallOptions]) -> Call:
         """A call from one of these speakers, or from no one among them."""
-        call = self.listen(sample_rate, false_accept_rate=false_accept_rate, watchlist=watchlist)
+        call = self._call(sample_rate, **options)
         call.score_against(self.group(speakers))
         return call
 
     def verify(
-        self,
-        voiceprint: Voiceprint,
-        sample_rate: int = RATE,
-        *,
-        name: str = "claimed",
-        false_accept_rate: float | None = None,
-        watchlist: Speakers | None = None,
+        self, voiceprint: Voiceprint, sample_rate: int = RATE, *, name: str = "claimed", **options: Unpack[CallOptions]
     ) -> Call:
         """A call that claims to be one speaker, who goes by `name` in its events."""
-        return self.identify({name: voiceprint}, sample_rate, false_accept_rate=false_accept_rate, watchlist=watchlist)
+        return self.identify({name: voiceprint}, sample_rate, **options)
 
     def feed_many(self, pairs: Iterable[tuple[Call, Samples]]) -> list[list[Update]]:
         """Feed many calls in one step, which is several times cheaper. If any pair is at fault, none is fed."""
@@ -103,46 +100,81 @@ class Engine:
             if call.model is not self._model:
                 raise StreamerError("A call can only be fed by the engine that started it.")
             call.check_open()
-            checked.append((call, as_samples(chunk)))
+            checked.append((call.state, as_samples(chunk)))
         updates: list[list[Update]] = []
-        batch: dict[Call, None] = {}
-        for call, samples in checked:
-            if call in batch:
+        batch: dict[CallState, None] = {}
+        for state, samples in checked:
+            if state in batch:
                 updates += self._advance(batch)
                 batch = {}
-            batch[call] = None
-            call.ear.inlet.push(samples)
+            batch[state] = None
+            state.vad.push(samples)
         return updates + self._advance(batch)
 
     def embed(self, samples: Samples, sample_rate: int) -> Floats:
         """The unit vector of the speech, from the embedder, or from the mixtures where there is none."""
-        speech = self._heard(samples, sample_rate).speech()
+        speech = as_samples(self._heard(samples, sample_rate).recording().speech)
         if len(speech) < BLOCK * HOP:
             raise AudioError("The audio holds no speech to embed.", code="no_speech")
-        return unit(self._model.projected(self._model.read([speech]))[self._model.strongest][0])
+        views = self._model.views
+        vector = views.of_calls(self._model.read([speech])).vectors[0]
+        return unit(np.concatenate([vector[views.columns[view]] for view in self._model.system.embedding_views]))
 
     def speech_seconds(self, samples: Samples, sample_rate: int) -> float:
         heard = self._heard(samples, sample_rate)
-        heard.speech()
+        heard.recording()
         return heard.speech_seconds
 
     def voices_differ(self, first: Samples, second: Samples, sample_rate: int) -> bool:
         """True unless the two surely hold the same voice."""
-        shorter, longer = sorted((self._heard(x, sample_rate).speech() for x in (first, second)), key=len)
-        boundary = self._checker.calibration.accept_boundary(self.false_accept_rate)
-        return len(shorter) < BLOCK * HOP or ratio(self._checker, longer, shorter, quick=True, wary=True) < boundary
+        shorter, longer = sorted((self._heard(x, sample_rate).recording().speech for x in (first, second)), key=len)
+        if len(shorter) < BLOCK * HOP:
+            return True
+        checker, calibration = self._checker(), self._checker().calibration
+        template = checker.scorer.template([Recording(longer)], copies=False)
+        llr = ratios(checker, checker.scorer, calibration.score, [template], as_samples(shorter)).item()
+        return llr < max(calibration.accept(self.false_accept_rate, line=line) for line in Line)
 
-    def lookalikes(self, speech: Pcm, speakers: Speakers) -> list[str]:
+    def lookalikes(self, speech: Pcm, speakers: Speakers, *, cohort: Speakers | None = None) -> list[str]:
         """Whom this enrollment speech would pass for among those speakers, likeliest first."""
         if not len(speakers) or not self._model.calibrated:
             return []
-        call = self.identify(speakers)
-        call.feed(speech)
-        boundary = self._model.calibration.accept_boundary(self.false_accept_rate)
-        return [name for name, llr in call.finish().scores.items() if llr >= boundary]
+        model, group = self._model, self.group(speakers)
+        stats = model.analyzer.start(live=False)
+        deque(model.analyzer.walk([stats], [model.analyzer.speech_rows(as_samples(speech))]), maxlen=0)
+        state = model.scorer.start(group, self._cohort(cohort))
+        ((_, comparison),) = model.scorer.compare(model.analyzer.read([stats]), [stats], [(0, state)], final=True)
+        llrs = model.calibration.score(comparison.features)[0]
+        peers, lines = (np.broadcast_to(part[0], llrs.shape) for part in comparison[1:])
+        rate = _LOOKALIKE_FALSE_ALARMS / len(group)
+        likeliest = (-llrs).argsort()[:_MOST_LOOKALIKES]
+        return [
+            group.names[row] for row in likeliest if llrs[row] >= model.calibration.accept(rate, peers[row], lines[row])
+        ]
 
-    @cached_property
-    def _checker(self) -> Model:
+    def _call(
+        self,
+        sample_rate: int,
+        *,
+        false_accept_rate: float | None = None,
+        watchlist: Speakers | None = None,
+        cohort: Speakers | None = None,
+        keep_speech: bool = False,
+    ) -> Call:
+        rate = self.false_accept_rate
+        if false_accept_rate is not None:
+            rate = checked_rate(false_accept_rate, rate, "the engine's own: a call may only be stricter")
+        state = CallState(self._model, sample_rate, rate, self._cohort(cohort), keep_speech=keep_speech)
+        call = Call(self._model, self._step, state, self.enrollment)
+        if watchlist is not None:
+            call.screen_against(self.group(watchlist))
+        return call
+
+    def _cohort(self, voices: Speakers | None) -> Group | None:
+        """A site that has enrolled no one yet has no cohort."""
+        return None if voices is None or voices == {} else self.group(voices)
+
+    def _load_checker(self) -> Model:
         """The model that checks enrollments: the plain default, so that no setting changes who can enroll."""
         if self._model.system == System():
             return self._model
@@ -154,6 +186,6 @@ class Engine:
         enrollment.feed(samples, sample_rate=sample_rate)
         return enrollment
 
-    def _advance(self, calls: Iterable[Call]) -> list[list[Update]]:
-        updates = self._stepper.advance([call for call in calls if call.due])
+    def _advance(self, calls: Iterable[CallState]) -> list[list[Update]]:
+        updates = self._step.advance([call for call in calls if call.due])
         return [updates.get(call) or [] for call in calls]

@@ -22,6 +22,7 @@ class _State(msgspec.Struct, frozen=True, gc=False, tag_field="event"):
     cluster: int | None
     jensen: float | None
     watchlist_match: str | None
+    watchlist_score: float | None = None
 
 
 class Update(_State, frozen=True, gc=False, tag="update"):
@@ -33,5 +34,6 @@ class Result(_State, frozen=True, gc=False, kw_only=True, tag="result"):
 
     false_accept_rate: float
     model: str
+    cohort_size: int = 0
     advice: str | None = None
     """What is wrong with the audio, and what to do about it."""

@@ -1,5 +1,6 @@
 """The papers' scorer: every speaker's mixture on every frame, against the background's."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,10 +8,16 @@ import numpy as np
 from streamer.arrays import Bools, Floats
 from streamer.audio.cepstra import CEPSTRA, cepstra
 from streamer.audio.features import speech_spectra
+from streamer.audio.inlet import as_samples
 from streamer.channel.selector import Choice, favoring_microphone
-from streamer.engine.analysis import KEPT_FRAMES, MEAN_REFRESHES, Voice
+from streamer.decision.calibration import shortness
+from streamer.embedding.embedder import KEPT_FRAMES, SpeechHistory
+from streamer.embedding.mixtures import MEAN_REFRESHES
+from streamer.engine.analysis import Reading, RunningStats
 from streamer.engine.bundle import Bundle, Mixtures
+from streamer.engine.scorer import Comparison
 from streamer.engine.system import PAPER_FILLINGS, System
+from streamer.engine.voiceprint import Group, Recording
 from streamer.gmm.mixture import adapt_means, log_likelihoods, powers
 
 _CMS = -1
@@ -21,10 +28,12 @@ _FRAMES_AT_ONCE = 200
 class Tally:
     """One call's sums against one group. Each way to compensate has its own, and a cursor into the kept blocks."""
 
+    templates: Floats
     sums: dict[int, tuple[Floats, int]] = field(default_factory=dict)
     mean: Floats | None = None
     later_sum: Floats | float = 0.0
     later_frames: int = 0
+    frames: int = 0
 
 
 class ExactScorer:
@@ -45,14 +54,9 @@ class ExactScorer:
             return choice.known
         return np.full_like(choice.known, self._compensation != "cms")
 
-    def clusters(self, choice: Choice) -> list[int | None]:
-        """For each call, the cluster whose transform to use, or None for CMS."""
-        return [
-            c if known else None for c, known in zip(choice.cluster.tolist(), self.transformed(choice), strict=True)
-        ]
-
-    def key(self, speech: Floats) -> Floats:
+    def template(self, recordings: Sequence[Recording], *, copies: bool) -> Floats:
         """The coefficients of the speaker's mixture for each route. Enrollments are compensated as calls are."""
+        speech = np.concatenate([as_samples(recording.speech) for recording in recordings])
         if self._filling:
             from streamer.enrollment.paper.systems import speaker_model
 
@@ -63,29 +67,57 @@ class ExactScorer:
         models = [adapt_means(prior, prior.statistics(x)) for prior, x in zip(self._backgrounds, routes, strict=True)]
         return np.array([model.coefficients for model in models]).ravel()
 
-    def scores(
-        self, tally: Tally, keys: Floats, voice: Voice, latest: Floats, cluster: int | None, *, final: bool
-    ) -> Floats:
-        """The mean log-likelihood ratio a frame for each speaker, by that cluster's transform or else by CMS."""
-        way = _CMS if cluster is None else 0 if self._compensation == "none" else cluster
-        if tally.mean is None or voice.frames in MEAN_REFRESHES or (final and voice.frames <= KEPT_FRAMES):
-            tally.mean = np.concatenate(voice.features)[:, :CEPSTRA].mean(axis=0)
-            tally.sums.pop(_CMS, None)
-        total, cursor = tally.sums.get(way, (np.zeros(len(keys)), 0))
-        if cursor < len(voice.features):
-            total = total + self._ratios(keys, np.concatenate(voice.features[cursor:]), way, tally.mean)
-            tally.sums[way] = total, len(voice.features)
-        if voice.frames > KEPT_FRAMES:
-            tally.later_sum += self._ratios(keys, latest, way, tally.mean)
-            tally.later_frames += len(latest)
-        return (total + tally.later_sum) / (min(voice.frames, KEPT_FRAMES) + tally.later_frames)
+    def start(self, group: Group, cohort: Group | None) -> Tally:
+        """The papers know no site's cohort."""
+        return Tally(group.templates)
 
-    def _ratios(self, keys: Floats, features: Floats, way: int, mean: Floats) -> Floats:
+    def fewest_peers(self, state: Tally) -> float:
+        return 0
+
+    def compare(
+        self, reading: Reading, streams: Sequence[RunningStats], states: Sequence[tuple[int, Tally]], *, final: bool
+    ) -> Iterator[tuple[list[int], Comparison]]:
+        transformed = self.transformed(reading.choice)
+        for index, (row, tally) in enumerate(states):
+            way = (
+                _CMS
+                if not transformed[row]
+                else 0
+                if self._compensation == "none"
+                else reading.choice.cluster.item(row)
+            )
+            score = self._scores(tally, streams[row].history, way, final=final)[None]
+            short, route = shortness(reading.seconds[row, None, None]), transformed[row, None, None].astype(np.float32)
+            features = {
+                "score": score,
+                "score_when_short": score * short,
+                "score_when_transformed": score * route,
+                "call_shortness": short,
+                "transformed": route,
+            }
+            yield [index], Comparison(features, np.zeros((1, 1)), np.zeros((1, 1), int))
+
+    def _scores(self, tally: Tally, history: SpeechHistory, way: int, *, final: bool) -> Floats:
+        """The mean log-likelihood ratio a frame for each speaker, by that cluster's transform or else by CMS."""
+        if tally.mean is None or history.frames in MEAN_REFRESHES or (final and history.frames <= KEPT_FRAMES):
+            tally.mean = np.concatenate(history.features)[:, :CEPSTRA].mean(axis=0)
+            tally.sums.pop(_CMS, None)
+        total, cursor = tally.sums.get(way, (np.zeros(len(tally.templates)), 0))
+        if cursor < len(history.features):
+            total = total + self._ratios(tally.templates, np.concatenate(history.features[cursor:]), way, tally.mean)
+            tally.sums[way] = total, len(history.features)
+        if history.frames > max(KEPT_FRAMES, tally.frames):
+            tally.later_sum += self._ratios(tally.templates, history.latest_features, way, tally.mean)
+            tally.later_frames += len(history.latest_features)
+        tally.frames = history.frames
+        return (total + tally.later_sum) / (min(history.frames, KEPT_FRAMES) + tally.later_frames)
+
+    def _ratios(self, templates: Floats, features: Floats, way: int, mean: Floats) -> Floats:
         frames = features[:, :CEPSTRA]
         route = int(way == _CMS)
         frame_powers = powers(frames - mean if route else self._transform(frames, way))
-        speakers = keys.reshape(len(keys), len(self._backgrounds), -1, frame_powers.shape[1])[:, route]
-        total = np.zeros(len(keys))
+        speakers = templates.reshape(len(templates), len(self._backgrounds), -1, frame_powers.shape[1])[:, route]
+        total = np.zeros(len(templates))
         for start in range(0, len(frames), _FRAMES_AT_ONCE):
             part = frame_powers[start : start + _FRAMES_AT_ONCE]
             total += (
@@ -98,8 +130,3 @@ class ExactScorer:
             return frames
         transformed: Floats = frames * self._selector.scales[cluster] + self._selector.shifts[cluster]
         return transformed
-
-
-def exact_terms(scores: Floats) -> Floats:
-    """(speakers, terms) for calibration: a scale and an offset."""
-    return np.column_stack([scores, np.ones_like(scores)])

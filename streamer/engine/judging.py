@@ -1,67 +1,75 @@
 """From readings to scores, verdicts and events."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamer.arrays import Floats
 from streamer.audio.features import FRAMES_PER_SECOND
-from streamer.decision.fusion import Queries, conditions, queries, ratios
-from streamer.decision.handover import likenesses
-from streamer.decision.rule import SECONDS_TO_ACCEPT, Evidence
-from streamer.engine.analysis import Reading
-from streamer.engine.call import Call
+from streamer.decision.calibration import SECONDS_TO_ACCEPT
+from streamer.decision.change import FIRST_COMPARISON, ChangeDetector, change_features
+from streamer.decision.cohort import MOST_VOICES
+from streamer.decision.rule import Evidence
+from streamer.engine.analysis import Reading, RunningStats
+from streamer.engine.call_state import CallState, Scored
 from streamer.engine.events import Result, Update
-from streamer.engine.exact import ExactScorer, exact_terms
-from streamer.engine.model import Model
-from streamer.engine.voiceprint import Group
+from streamer.engine.model import WATCHER, Model
+from streamer.engine.scorer import ranked
 from streamer.errors import ModelError
 
 _SHOWN = 10
 # Fixed, so that a call which asks for fewer false accepts does not get fewer hits as well.
-_WATCHLIST_FALSE_ALARMS = 0.01
-_Scores = dict[str, float]
+_WATCHLIST_FALSE_ALARMS = 0.02
+
+
+class _Ranking(NamedTuple):
+    """Ratios by name, best first, and what the best speaker's boundary depends on."""
+
+    llrs: dict[str, float]
+    peers: float
+    line: int
 
 
 class Judge:
     def __init__(self, model: Model) -> None:
         self._model = model
 
-    def updates(self, calls: Sequence[Call], reading: Reading, features: Floats, *, final: bool) -> list[Update]:
-        """Weigh each call's evidence. `features` are the frames that it has gained since the last time."""
-        model, choice = self._model, reading.choice
-        most = None if final else _SHOWN
-        terms, weighing, summaries = model.call_terms(reading)
-        transformed = model.exact.transformed(choice) if model.exact else choice.known
-        if model.exact:
-            scores, watched = (self._exact(model.exact, calls, reading, features, slot, final=final) for slot in (0, 1))
-        else:
-            rows = queries(terms, weighing, model.weights)
-            scores = _linear(rows, [call.group for call in calls], most)
-            watched = _linear(rows, [call.watchlist for call in calls], 1)
-            self._set_wariness(calls, scores, terms, weighing)
-        likeness = likenesses([call.handover for call in calls], summaries, model.leading_backend)
-        clusters, jensens, routes = choice.cluster.tolist(), choice.jensen.tolist(), transformed.tolist()
+    def watch_for_change(self, calls: Sequence[CallState], reading: Reading, *, final: bool) -> None:
+        """The cascade: the small network watches every update, and a larger embedder checks what it suspects."""
+        model, calibration = self._model, self._model.calibration.change
+        features = watched_features(model, [call.change for call in calls], reading)
+        rows = [
+            row
+            for row, (call, watched) in enumerate(zip(calls, calibration.watch(features).tolist(), strict=True))
+            if call.change.updates > FIRST_COMPARISON
+            and not (call.change.changed or (call.decision.barred and call.speech is None))
+            and (call.change.suspects(watched, calibration, final=final) or self._is_routine(call.stats, final=final))
+        ]
+        if rows:
+            llrs = calibration.check(checked_features(model, [call.stats for call in calls], reading, features, rows))
+            for row, llr in zip(rows, llrs.tolist(), strict=True):
+                calls[row].change.changed = not llr >= calibration.changed_below
 
+    def updates(self, calls: Sequence[CallState], reading: Reading, *, final: bool) -> list[Update]:
+        choice = reading.choice
+        rankings = self._rankings(calls, reading, final=final)
+        clusters, jensens = choice.cluster.tolist(), choice.jensen.tolist()
+        routes = self._model.scorer.transformed(choice).tolist()
         updates = []
-        for row, call in enumerate(calls):
+        for row, (call, claimed, watched) in enumerate(zip(calls, rankings[::2], rankings[1::2], strict=True)):
             call.posteriors = choice.posteriors[row]
-            decision, seconds = call.decision, call.voice.frames / FRAMES_PER_SECOND
-            decision.change.hear(likeness[row], seconds)
-            watched_llr = self._watch(call, watched[row]) if watched[row] else -math.inf
+            decision, seconds = call.decision, call.stats.history.frames / FRAMES_PER_SECOND
+            watched_llr = self._screen(call, watched, seconds) if watched else -math.inf
             best, llr = None, None
-            if scores[row]:
-                ranking = iter(scores[row].items())
-                best, llr = next(ranking)
-                if not math.isfinite(llr):
-                    raise ModelError("The model gave a score that is not a number. Its bundle is damaged.")
-                lead = llr - next(ranking, ("", -math.inf))[1]
-                decision.weigh(Evidence(seconds, best, llr, lead, watched_llr, call.rate_votes.wrong), final=final)
+            if claimed:
+                order = iter(claimed.llrs.items())
+                best, llr = next(order)
+                lead = llr - next(order, ("", -math.inf))[1]
+                signs = call.change.changed, call.rate_votes.wrong
+                decision.weigh(Evidence(seconds, best, llr, lead, watched_llr, *claimed[1:], *signs), final=final)
             else:
                 decision.await_claim()
             updates.append(
@@ -71,18 +79,19 @@ class Judge:
                     decision.speaker,
                     best,
                     llr,
-                    scores[row],
+                    claimed.llrs if claimed else {},
                     call.last_frame / FRAMES_PER_SECOND,
                     seconds,
                     "transform" if routes[row] else "cms",
                     clusters[row],
                     jensens[row],
                     call.watchlist_match,
+                    call.watchlist_score,
                 )
             )
         return updates
 
-    def result(self, call: Call, last: Update | None, seconds: float) -> Result:
+    def result(self, call: CallState, last: Update | None) -> Result:
         """There is no `last` update when a call held less than one block of speech, which may be just a click."""
         last = last or Update("undecided", "no_speech", None, None, None, {}, 0.0, 0.0, None, None, None, None)
         decision = call.decision
@@ -90,76 +99,65 @@ class Judge:
             "verdict": decision.verdict,
             "reason": decision.reason,
             "speaker": decision.speaker,
-            "seconds": seconds,
+            "seconds": call.vad.seconds,
             "advice": call.rate_votes.advice,
+            "cohort_size": min(len(call.cohort or ()), MOST_VOICES),
         }
         fields: dict[str, Any] = msgspec.structs.asdict(last) | final
         return Result(**fields, false_accept_rate=call.false_accept_rate, model=self._model.fingerprint)
 
-    def _set_wariness(
-        self, calls: Sequence[Call], scores: Sequence[_Scores], terms: Sequence[Floats], weighing: Floats
-    ) -> None:
-        """How far each open call's best ratio stands above the wary one that decides its accept."""
-        best = {
-            row: (call.group.key(name), llr)
-            for row, call in enumerate(calls)
-            if call.group and call.decision.open
-            for name, llr in islice(scores[row].items(), 1)
-        }
-        if best:
-            wary_queries = queries(terms, weighing, self._model.accept_weights).rows(list(best))
-            wary = ratios(wary_queries, np.array([key for key, _ in best.values()]), paired=True)
-            for (row, (_, llr)), (wary_llr,) in zip(best.items(), wary.tolist(), strict=True):
-                calls[row].decision.wariness = llr - wary_llr
+    def _is_routine(self, stats: RunningStats, *, final: bool) -> bool:
+        if self._model.checker is None:
+            return False
+        name, embedder = self._model.checker
+        return (final and embedder.checks_the_end) or embedder.has_checked(stats.embedders[name], stats.history)
 
-    def _watch(self, call: Call, scores: _Scores) -> float:
-        name, llr = next(iter(scores.items()))
-        boundary = self._model.calibration.accept_boundary(_WATCHLIST_FALSE_ALARMS, len(call.watchlist or ()))
-        if (
-            call.watchlist_match is None
-            and llr >= boundary
-            and call.voice.frames >= SECONDS_TO_ACCEPT * FRAMES_PER_SECOND
-        ):
-            call.watchlist_match = name
-            call.decision.bar("watchlisted")
+    def _rankings(self, calls: Sequence[CallState], reading: Reading, *, final: bool) -> list[_Ranking | None]:
+        """For each call in turn: of its claim, then of its watch list."""
+        lists: list[Scored | None] = [scored for call in calls for scored in (call.claimed, call.watched)]
+        present = [(place, scored) for place, scored in enumerate(lists) if scored]
+        rankings: list[_Ranking | None] = [None] * len(lists)
+        if not present:
+            return rankings
+        states = [(place // 2, scored.state) for place, scored in present]
+        for indices, comparison in self._model.scorer.compare(reading, [c.stats for c in calls], states, final=final):
+            llrs = self._model.calibration.score(comparison.features)
+            if not np.isfinite(llrs).all():
+                raise ModelError("The model gave a score that is not a number. Its bundle is damaged.")
+            order, rows = ranked(llrs, None if final else _SHOWN), np.arange(len(llrs))[:, None]
+            of_best = (np.broadcast_to(part, llrs.shape)[rows[:, 0], order[:, 0]].tolist() for part in comparison[1:])
+            for index, columns, values, peers, line in zip(
+                indices, order.tolist(), llrs[rows, order].tolist(), *of_best, strict=True
+            ):
+                place, scored = present[index]
+                names = map(scored.group.names.__getitem__, columns)
+                rankings[place] = _Ranking(dict(zip(names, values, strict=True)), peers, line)
+        return rankings
+
+    def _screen(self, call: CallState, watched: _Ranking, seconds: float) -> float:
+        name, llr = next(iter(watched.llrs.items()))
+        if call.watchlist_match is None and seconds >= SECONDS_TO_ACCEPT and call.watched:
+            rate = _WATCHLIST_FALSE_ALARMS / len(call.watched.group)
+            if llr >= self._model.calibration.accept(rate, watched.peers, watched.line):
+                call.watchlist_match = name
+                call.decision.bar("watchlisted")
+        if call.watchlist_match == name:
+            call.watchlist_score = max(llr, call.watchlist_score or llr)
         return llr
 
-    def _exact(
-        self, scorer: ExactScorer, calls: Sequence[Call], reading: Reading, features: Floats, slot: int, *, final: bool
-    ) -> list[_Scores]:
-        clusters = scorer.clusters(reading.choice)
-        weights = conditions(reading.seconds, scorer.transformed(reading.choice)) @ self._model.weights.T
-        ranked: list[_Scores] = []
-        for row, call in enumerate(calls):
-            if group := (call.group, call.watchlist)[slot]:
-                scores = scorer.scores(
-                    call.tallies[slot], group.keys, call.voice, features[row], clusters[row], final=final
-                )
-                ranked += group.ranked((exact_terms(scores) @ weights[row])[None], None if final else _SHOWN)
-            else:
-                ranked.append({})
-        return ranked
+
+def watched_features(model: Model, detectors: Sequence[ChangeDetector], reading: Reading) -> dict[str, Floats]:
+    voices = model.watcher_backend.projected(reading.embeddings[WATCHER])
+    return change_features(detectors, voices, reading.mean_spectra, reading.seconds, model.watcher_backend)
 
 
-def _linear(call_queries: Queries, groups: Sequence[Group | None], most: int | None) -> list[_Scores]:
-    """One matrix product for each group, over all the calls that share it, and one pass for all single claims."""
-    scores: list[_Scores] = [{} for _ in groups]
-    sharing = defaultdict(list)
-    alone: dict[int, Group] = {}
-    for row, group in enumerate(groups):
-        if group is None:
-            continue
-        if len(group.names) == 1:
-            alone[row] = group
-        else:
-            sharing[group].append(row)
-    if alone:
-        llrs = ratios(
-            call_queries.rows(list(alone)), np.concatenate([group.keys for group in alone.values()]), paired=True
-        )
-        for (row, group), (llr,) in zip(alone.items(), llrs.tolist(), strict=True):
-            scores[row][group.names[0]] = llr
-    for group, rows in sharing.items():
-        for row, ranked in zip(rows, group.ranked(ratios(call_queries.rows(rows), group.keys), most), strict=True):
-            scores[row] = ranked
-    return scores
+def checked_features(
+    model: Model, streams: Sequence[RunningStats], reading: Reading, watched: dict[str, Floats], rows: list[int]
+) -> dict[str, Floats]:
+    """Those rows of the watched features, with the larger embedder's opinion where there is one."""
+    features = {name: values[rows] for name, values in watched.items()}
+    if model.checker:
+        name, embedder = model.checker
+        states, histories = [streams[row].embedders[name] for row in rows], [streams[row].history for row in rows]
+        features["checked_likeness"] = embedder.likeness(states, histories, reading.mean_spectra[rows])
+    return features

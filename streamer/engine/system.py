@@ -45,6 +45,17 @@ class System:
         return None if self.embedder == "builtin" else self.embedder
 
     @property
+    def views(self) -> tuple[str, ...]:
+        """The embedders whose cosines the default scorer weighs."""
+        networks = () if self.embedder is None else ("network", "external") if self.external else ("encoder", "network")
+        return ("cms",) if self.exact else ("transform", "cms", *networks)
+
+    @property
+    def embedding_views(self) -> tuple[str, ...]:
+        """Those that `Engine.embed` gives."""
+        return ("cms",) if self.embedder is None else ("external",) if self.external else ("encoder", "network")
+
+    @property
     def name(self) -> str:
         if self.exact:
             return f"exact {self.hole_filling if self.hole_filling in PAPER_FILLINGS else self.compensation}"

@@ -7,14 +7,22 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from streamer.arrays import Floats
+from streamer.arrays import Floats, Pcm
 from streamer.errors import StreamerError
 
 
-class _Packed(msgspec.Struct):
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One sitting's speech, with the silence removed: 16-bit at 8 kHz, and the same at 16 kHz if it had that band."""
+
+    speech: Pcm = field(repr=False)
+    wideband: Pcm | None = field(default=None, repr=False)
+
+
+class _Packed(msgspec.Struct, rename={"template": "key"}):
     model: str
     speech_seconds: float
-    key: bytes
+    template: bytes
     checksum: int
 
 
@@ -24,19 +32,19 @@ class Voiceprint:
 
     model: str
     speech_seconds: float
-    key: Floats = field(repr=False)
+    template: Floats = field(repr=False)
 
     def to_bytes(self) -> bytes:
-        key = self.key.astype("<f4").tobytes()
-        return msgspec.msgpack.encode(_Packed(self.model, self.speech_seconds, key, zlib.crc32(key)))
+        template = self.template.astype("<f4").tobytes()
+        return msgspec.msgpack.encode(_Packed(self.model, self.speech_seconds, template, zlib.crc32(template)))
 
     @staticmethod
     def from_bytes(data: bytes | bytearray | memoryview) -> "Voiceprint":
         try:
             packed = msgspec.msgpack.decode(data, type=_Packed)
-            if zlib.crc32(packed.key) != packed.checksum:
+            if zlib.crc32(packed.template) != packed.checksum:
                 raise ValueError("they do not match their checksum")
-            return Voiceprint(packed.model, packed.speech_seconds, np.frombuffer(packed.key, "<f4"))
+            return Voiceprint(packed.model, packed.speech_seconds, np.frombuffer(packed.template, "<f4"))
         except (msgspec.DecodeError, TypeError, ValueError) as error:
             raise StreamerError(f"These bytes are not a voiceprint: {error}.", code="bad_voiceprint") from error
 
@@ -44,7 +52,7 @@ class Voiceprint:
 class Group:
     """Speakers prepared for scoring as one matrix. It never changes, so any number of calls can share it."""
 
-    __slots__ = ("_rows", "keys", "model", "names")
+    __slots__ = ("__weakref__", "model", "names", "templates")
 
     def __init__(self, members: Mapping[str, Voiceprint], model: str) -> None:
         if not isinstance(members, Mapping):
@@ -57,31 +65,12 @@ class Group:
             check_model(voiceprint.model, model, f"The voiceprint of {name!r}")
         self.model = model
         self.names = tuple(members)
-        self._rows = {name: row for row, name in enumerate(members)}
-        self.keys: Floats = np.array([voiceprint.key for voiceprint in members.values()])
-        if not np.isfinite(self.keys).all():
+        self.templates: Floats = np.array([voiceprint.template for voiceprint in members.values()])
+        if not np.isfinite(self.templates).all():
             raise StreamerError("A voiceprint is damaged. Enroll the speaker again.", code="bad_voiceprint")
 
     def __len__(self) -> int:
         return len(self.names)
-
-    def key(self, name: str) -> Floats:
-        key: Floats = self.keys[self._rows[name]]
-        return key
-
-    def ranked(self, llrs: Floats, most: int | None) -> list[dict[str, float]]:
-        """For each row of ratios (calls, members), the `most` best by name, best first."""
-        if most is not None and len(self) > 8 * most:
-            chosen = np.argpartition(llrs, -most, axis=1)[:, -most:]
-            rows = np.arange(len(llrs))[:, None]
-            order = chosen[rows, (-llrs[rows, chosen]).argsort(axis=1)]
-        else:
-            order = (-llrs).argsort(axis=1)[:, :most]
-        name = self.names.__getitem__
-        return [
-            dict(zip(map(name, best.tolist()), row[best].tolist(), strict=True))
-            for row, best in zip(llrs, order, strict=True)
-        ]
 
 
 def check_model(made_by: str, model: str, what: str) -> None:

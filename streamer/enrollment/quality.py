@@ -76,15 +76,15 @@ class Quality:
             )
         return None
 
-    def check(self) -> None:
+    def check(self, least_seconds: float) -> None:
         if fault := self.fault():
             raise fault
-        if self.speech_seconds < LEAST_SECONDS:
+        if self.speech_seconds < least_seconds:
             audible = self._levels[_AUDIBLE_DB - _QUIETEST_DB :].sum() / FRAMES_PER_SECOND
-            drowned = audible > 2 * LEAST_SECONDS and self.speech_seconds < audible / 3
+            drowned = audible > 2 * least_seconds and self.speech_seconds < audible / 3
             raise EnrollmentError(
                 f"The audio holds {int(10 * self.speech_seconds) / 10} s of speech "
-                f"and enrollment needs {LEAST_SECONDS} s. " + (self._not_speech() if drowned else _LONGER),
+                f"and enrollment needs {least_seconds:g} s. " + (self._not_speech() if drowned else _LONGER),
                 code="too_short",
             )
         if self._sureness < _LEAST_SURENESS * self.speech_seconds:

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamer import Result, Update, Voiceprint
 from streamer.arrays import Bools, Floats, Ints
+from streamer.decision.cohort import MOST_VOICES
 from streamer.evaluation.metrics import NO_SCORE
 from streamer.evaluation.scoring import Progress, Run, Setup, cut_to_speech
 from streamer.evaluation.trials import TrialList
@@ -31,13 +32,22 @@ def decide(setup: Setup, voiceprints: dict[int, Voiceprint], trials: TrialList, 
     scores, accepted_after, rejected = np.full(count, np.nan, np.float32), np.full(count, np.inf), np.zeros(count, bool)
     chosen = chosen_claims(trials, setup.calls, voiceprints)
     scores[chosen] = NO_SCORE
+    conditions, speakers = trials.enrollment_labels("condition"), trials.enrollment_labels("speaker")
+    callers = trials.call_labels("speaker")
+
+    def site(claimed: int, call: int) -> dict[str, Voiceprint]:
+        """The other voices that were enrolled under the same condition. A real impostor is not among them."""
+        others = (conditions == conditions[claimed]) & ~np.isin(speakers, [speakers[claimed], callers[call]])
+        return {speakers[one]: voiceprints[one] for one in others.nonzero()[0][:MOST_VOICES] if one in voiceprints}
+
     claims_by_call = defaultdict(list)
     for trial in chosen[np.isin(trials.enrollment_index[chosen], list(voiceprints))].tolist():
         claims_by_call[trials.call_index[trial]].append(trial)
     for number, (index, claims) in enumerate(claims_by_call.items()):
         progress("Deciding calls", number / len(claims_by_call))
         samples, rate = cut_to_speech(engine, trials.calls[index], {seconds})[seconds]
-        calls = [engine.verify(voiceprints[trials.enrollment_index[trial]], sample_rate=rate) for trial in claims]
+        claimed = [trials.enrollment_index[trial] for trial in claims]
+        calls = [engine.verify(voiceprints[one], sample_rate=rate, cohort=site(one, index)) for one in claimed]
         for trial, call, updates in zip(claims, calls, engine.feed_many((c, samples) for c in calls), strict=True):
             result = call.finish()
             scores[trial] = NO_SCORE if result.llr is None else result.llr

@@ -12,7 +12,7 @@ from streamer.engine.system import PAPER_COMPENSATIONS, PAPER_FILLINGS, System
 from streamer.evaluation import TABLES
 from streamer.evaluation.scoring import Progress, Setup
 from streamer.evaluation.trials import TrialList
-from streamer.training.corpus import Recording
+from streamer.training.corpus import LabeledAudio
 
 CALL_SECONDS = 4.0
 IN_SET_LENGTHS = (2.0, 4.0, 6.0, 8.0)
@@ -35,7 +35,7 @@ class Plan:
     methods: Collection[str] = ()
     seconds: float | None = None
     microphone: str | None = None
-    training: Mapping[Recording, str] = field(default_factory=dict)
+    training: Mapping[LabeledAudio, str] = field(default_factory=dict)
     leave_out: Sequence[str] = ()
 
     def wants(self, method: str) -> bool:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from streamer import Engine, Group, Voiceprint
+from streamer.decision.cohort import MOST_VOICES
 from streamer.errors import StreamerError
 from streamer.store.errors import NotFoundError, StoreError
 from streamer.store.store import Store
 
-MAX_COHORT = 1000
+MAX_COHORT = MOST_VOICES
 _BATCH = 500
 
 A = TypeVar("A")

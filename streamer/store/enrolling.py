@@ -50,7 +50,7 @@ class PendingEnrollment:
     def commit(self, *, actor: str) -> Speaker:
         """Raises EnrollmentError if the speech is not fit. Returns once the speaker is safely stored."""
         enrolled, draft = self.enrollment.finish(), self._draft
-        speech = np.round(self.enrollment.speech() * 32768).clip(-32768, 32767).astype("<i2").tobytes()
+        speech = enrolled.recording.speech.astype("<i2").tobytes()
         return self._roster.store.speakers.save(
             Draft(self.name, speech, round(float(enrolled.snr_db), 1), draft.consent, draft.groups, draft.watchlists),
             mode=self._mode,

@@ -75,7 +75,7 @@ class Roster:
         return self._group(_Selection(tuple(sorted(set(map(checked_group, (name, *others))))), watched=True))
 
     def cohort(self) -> Group | None:
-        """For `cohort=`: up to 1,000 of the store's voices. None while it has none."""
+        """For `cohort=`: a bounded sample of the store's voices. None while it has none."""
         steps = self.site_voices.complete()
         if next(steps, 1) < 1:
             with self._progress_bar() as progress:

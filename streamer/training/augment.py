@@ -11,8 +11,8 @@ from streamer.audio.features import RATE
 from streamer.channel.simulator import random_channel
 
 # GSM, G.723.1, G.726 and Opus are left out, so that they can check what training has not met.
-_CODECS = (("real_144", 8000), ("aac", 10000), ("nellymoser", 16000))
-_CODEC_CHANCE = 0.05
+_CODECS = (("real_144", 8000), ("aac", 10000), ("nellymoser", 16000), ("mp3", 8000), ("mp3", 16000))
+_CODEC_CHANCE = 0.08
 _PITCH_SPREAD = 0.05
 _TAPER = np.sin(np.pi * (np.arange(256) + 0.5) / 256).astype(np.float32)
 _RADIANS = np.linspace(0, np.pi, 129)
@@ -77,5 +77,6 @@ def through_codec(samples: Floats, codec: str, bit_rate: int) -> Floats:
     packets = [*encoder.encode(frame), *encoder.encode(None)]
     to_float = av.AudioResampler("flt", "mono", RATE)
     frames = [part for packet in packets for whole in decoder.decode(packet) for part in to_float.resample(whole)]
-    delay = -(packets[0].pts or 0)
+    # Some versions of the decoder drop the delay themselves.
+    delay = max(0, -(frames[0].pts or 0))
     return np.concatenate([part.to_ndarray()[0] for part in frames])[delay : delay + len(samples)]

@@ -11,45 +11,46 @@ from streamer.arrays import Floats, Ints
 from streamer.audio.features import FRAMES_PER_SECOND, RATE, speech_spectra
 from streamer.audio.gate import Gate
 from streamer.channel.simulator import random_channel
-from streamer.embedding.network import Network
+from streamer.decision.calibration import ChangeCalibration
 from streamer.engine.analysis import Analyzer
 from streamer.engine.bundle import Bundle, Mixtures
-from streamer.engine.model import SELECTOR_STRIDE, Model
+from streamer.engine.model import SELECTOR_STRIDE, Model, load_embedder
 from streamer.engine.system import PAPER_COMPENSATIONS, PAPER_FILLINGS, System
 from streamer.enrollment.paper.development import fit_development
 from streamer.errors import StreamerError
 from streamer.training.backends import eigenvoices, fit_backend, whole_backend
-from streamer.training.boundaries import fit_calibration
-from streamer.training.corpus import Recording, split_speakers
-from streamer.training.examples import SPEEDS, render_pool
+from streamer.training.calibration.change import fit_change
+from streamer.training.calibration.fit import check_enough, fit_calibration
+from streamer.training.calibration.trials import cut_trials
+from streamer.training.corpus import LabeledAudio, split_speakers
+from streamer.training.examples import render_pool
 from streamer.training.mixtures import fit_mixtures
 from streamer.training.progress import Progress, in_batches, silently
-from streamer.training.traces import trace
-from streamer.training.trials import Trials, cut_trials
+from streamer.training.schedule import Schedule
 
 _FEWEST_SPEAKERS = 8
 _COHORT = 480
 _DEVELOPMENT_SPEAKERS = 250
 _UTTERANCE = 6 * RATE
 _MOST_UTTERANCES = 3000
-_MOST_PIECES = 24_000
-_EXACT_SPEAKERS = 40
+_MOST_PIECES = 14_000
+_BACKEND_SPEEDS = (1.0, 1.1)
 
 T = TypeVar("T")
 
 
 def train(
-    recordings: Sequence[Recording],
+    recordings: Sequence[LabeledAudio],
     out: Path,
     *,
-    calibration: Sequence[Recording] | None = None,
+    calibration: Sequence[LabeledAudio] | None = None,
     noises: Sequence[Floats] = (),
     simulate: bool = True,
-    network_steps: int = 0,
+    schedule: Schedule | None = None,
     systems: Sequence[System] = (),
     progress: Progress = silently,
 ) -> None:
-    """The speech detector and the rate check are the shipped ones, and so is the network without `network_steps`.
+    """The speech detector and the rate check are the shipped ones, and so are the networks without a `schedule`.
 
     The bundle gives verdicts for those `systems`, by default for all that need no other model.
     """
@@ -60,19 +61,9 @@ def train(
     elif both := {r.speaker for r in recordings} & {r.speaker for r in calibration}:
         raise StreamerError(f"{min(both)!r} is among both the training and the calibration speakers. Keep them apart.")
     shipped, bundle = Bundle.open(None), Bundle()
-    bundle["detector.onnx"] = shipped["detector.onnx"]
-    bundle["rate-check.safetensors"] = shipped["rate-check.safetensors"]
-    if network_steps:
-        from streamer.training.network.export import export_head, export_trunk
-        from streamer.training.network.fit import train_network
-
-        network = train_network(recordings, noises, network_steps, out / "checkpoint.safetensors", progress)
-        rng = np.random.default_rng(5)
-        some = _drawn(recordings, [r.weight for r in recordings], 60, rng)
-        example = render_pool(some, noises, rng, progress).batch(128, 144, rng)[0]
-        bundle["network.onnx"], head = export_trunk(network, example), export_head(network)
-    else:
-        bundle["network.onnx"], head = shipped["network.onnx"], shipped.backend("network").projection
+    for part in ("detector.onnx", "rate-check.safetensors"):
+        bundle[part] = shipped[part]
+    head = add_networks(bundle, recordings, noises, schedule or Schedule(), out / "checkpoint.safetensors", progress)
     add_mixtures(bundle, recordings, noises, simulate=simulate, progress=progress)
     systems = systems or built_in_systems()
     if any(system.hole_filling in PAPER_FILLINGS for system in systems):
@@ -91,8 +82,38 @@ def built_in_systems() -> list[System]:
     ]
 
 
+def add_networks(
+    bundle: Bundle,
+    recordings: Sequence[LabeledAudio],
+    noises: Sequence[Floats],
+    schedule: Schedule,
+    checkpoint: Path,
+    progress: Progress,
+) -> Floats:
+    """Returns the convolutional network's head, which becomes part of its back end."""
+    start = Bundle.open(schedule.start)
+    head = start.backend("network").projection
+    for part, steps in (("network.onnx", schedule.network_steps), ("encoder.onnx", schedule.encoder_steps)):
+        if not steps:
+            bundle[part] = start[part]
+    if schedule.network_steps or schedule.encoder_steps:
+        from streamer.training.network.export import export_head, export_trunk
+        from streamer.training.network.export_encoder import export_encoder
+        from streamer.training.network.fit import train_networks
+
+        network, encoder = train_networks(recordings, noises, schedule, checkpoint, progress)
+        if schedule.encoder_steps:
+            bundle["encoder.onnx"] = export_encoder(encoder)
+        if schedule.network_steps:
+            rng = np.random.default_rng(5)
+            pool = render_pool(_drawn(recordings, [r.weight for r in recordings], 60, rng), noises, rng, progress)
+            example = pool.network_inputs(pool.draw(128, rng), 144, rng)
+            bundle["network.onnx"], head = export_trunk(network, example), export_head(network)
+    return head
+
+
 def add_mixtures(
-    bundle: Bundle, recordings: Sequence[Recording], noises: Sequence[Floats], *, simulate: bool, progress: Progress
+    bundle: Bundle, recordings: Sequence[LabeledAudio], noises: Sequence[Floats], *, simulate: bool, progress: Progress
 ) -> None:
     """Cluster 0 is the speech as recorded. Without `simulate`, only what is marked as from the microphone."""
     rng, gate = np.random.default_rng(1), Gate(bundle["detector.onnx"])
@@ -115,7 +136,7 @@ def add_mixtures(
     progress("Clustering handsets", 1)
 
 
-def add_development(bundle: Bundle, recordings: Sequence[Recording], progress: Progress) -> None:
+def add_development(bundle: Bundle, recordings: Sequence[LabeledAudio], progress: Progress) -> None:
     """The second paper's development speakers: those with the most speech, by weight."""
     progress("Development speakers", 0)
     gate = Gate(bundle["detector.onnx"])
@@ -127,13 +148,14 @@ def add_development(bundle: Bundle, recordings: Sequence[Recording], progress: P
 
 
 def add_backends(
-    bundle: Bundle, head: Floats, recordings: Sequence[Recording], noises: Sequence[Floats], progress: Progress
+    bundle: Bundle, head: Floats, recordings: Sequence[LabeledAudio], noises: Sequence[Floats], progress: Progress
 ) -> None:
     rng, mixtures = np.random.default_rng(3), bundle.load("mixtures", Mixtures)
-    analyzer = Analyzer(mixtures, Network(bundle["network.onnx"]), None, SELECTOR_STRIDE)
-    pool = render_pool(recordings, noises, rng, progress)
+    embedders = {name: load_embedder(name, bundle, mixtures) for name in System().views}
+    analyzer = Analyzer(mixtures.selector, embedders, SELECTOR_STRIDE, samples=False)
+    pool = render_pool(recordings, noises, rng, progress, speeds=_BACKEND_SPEEDS)
     # Whole classes are kept or left, the unchanged voices first, since a class needs several pieces to show its spread.
-    unchanged = pool.classes % len(SPEEDS) == SPEEDS.index(1)
+    unchanged = pool.classes % len(_BACKEND_SPEEDS) == _BACKEND_SPEEDS.index(1)
     pieces = np.lexsort((rng.permutation(pool.classes.max() + 1)[pool.classes], ~unchanged))[:_MOST_PIECES]
     pieces = pieces[pool.lengths[pieces].argsort()]
     batches = in_batches(pieces.tolist(), 48, "Fitting the back end", progress)
@@ -141,14 +163,16 @@ def add_backends(
     classes: Ints = pool.classes[pieces]
     voices, pieces_of = np.unique(pool.classes[unchanged], return_counts=True)
     cohort = np.array(_drawn(voices.tolist(), pieces_of.tolist(), _COHORT, rng))
-    raw = {view: np.concatenate([reading.raw[view] for reading in readings]) for view in analyzer.views}
+    raw = {view: np.concatenate([reading.embeddings[view] for reading in readings]) for view in embedders}
     bundle.put("backend-network", fit_backend(raw["network"], classes, head, cohort))
+    whole = np.eye(raw["encoder"].shape[1], dtype=np.float32)
+    bundle.put("backend-encoder", fit_backend(raw["encoder"], classes, whole, cohort))
     bundle.put("backend-cms", fit_backend(raw["cms"], classes, eigenvoices(raw["cms"], classes), cohort))
     # This view's cohort is mostly speech as it was recorded, since that is what the transforms aim at.
     gate = Gate(bundle["detector.onnx"])
     chosen = _drawn(recordings, [r.weight * len(r.samples) for r in recordings], _COHORT * 3 // 4, rng)
     speech = [speech_spectra(x) for x in (gate.speech_in(r.samples[:_UTTERANCE]) for r in chosen) if len(x) >= RATE]
-    recorded = analyzer.read_whole(speech).raw["transform"]
+    recorded = analyzer.read_whole(speech).embeddings["transform"]
     bundle.put(
         "backend-transform",
         whole_backend(np.concatenate([recorded, rng.permutation(raw["transform"])[: _COHORT // 4]])),
@@ -156,13 +180,17 @@ def add_backends(
 
 
 def add_calibrations(
-    bundle: Bundle, recordings: Sequence[Recording], systems: Sequence[System], *, simulate: bool, progress: Progress
+    bundle: Bundle, recordings: Sequence[LabeledAudio], systems: Sequence[System], *, simulate: bool, progress: Progress
 ) -> None:
     trials = cut_trials(recordings, Gate(bundle["detector.onnx"]), np.random.default_rng(4), simulate=simulate)
+    check_enough(trials)
+    # Systems that check a change of voice by the same embedder share that part.
+    changes: dict[object, ChangeCalibration] = {}
     for system in systems:
         model = Model(bundle, system)
-        traces = trace(model, _fewer(trials) if system.exact else trials, progress)
-        calibration = fit_calibration(model, traces, portable=True)
+        if system.embedder not in changes:
+            changes[system.embedder] = fit_change(model, trials.calls, progress)
+        calibration, _ = fit_calibration(model, trials, changes[system.embedder], progress)
         bundle.calibrations = [*(c for c in bundle.calibrations if c.system != system.name), calibration]
 
 
@@ -172,12 +200,3 @@ def _drawn(items: Sequence[T], weights: Sequence[float], most: int, rng: np.rand
         items[index]
         for index in rng.choice(len(items), min(len(items), most), replace=False, p=chances / chances.sum())
     ]
-
-
-def _fewer(trials: Trials) -> Trials:
-    """The exact scorer is slow, so it is calibrated on the first speakers, with two enrollments each."""
-    speakers = list(dict.fromkeys(take.source.speaker for take in trials.enrollments))[:_EXACT_SPEAKERS]
-    own = [[take for take in trials.enrollments if take.source.speaker == speaker] for speaker in speakers]
-    return Trials(
-        [take for takes in own for take in takes[:2]], [c for c in trials.calls if c.source.speaker in speakers]
-    )

@@ -13,7 +13,7 @@ from streamer.audio.gate import Gate
 from streamer.audio.rate_check import FEWEST_BLOCKS, SPAN, SPANS, RateCheck
 from streamer.channel.simulator import colored_noise, equalized, random_channel
 from streamer.training.augment import at_speed
-from streamer.training.corpus import Recording
+from streamer.training.corpus import LabeledAudio
 
 # The share of tries for each real sample rate over the stated one. Beyond these the gate hears next to no speech.
 _SHARES = {1 / 3: 0.06, 1 / 2: 0.33, 1: 0.33, 2: 0.22, 3: 0.06}
@@ -30,23 +30,23 @@ _PLAINLY_SLOW, _PLAINLY_FAST = 1.0, 2.0
 
 
 def train_rate_check(
-    recordings: Sequence[Recording], noises: Sequence[Floats], gate: Gate, tries: int = 45_000, steps: int = 8000
+    recordings: Sequence[LabeledAudio], noises: Sequence[Floats], gate: Gate, tries: int = 45_000, steps: int = 8000
 ) -> RateCheck:
     rng = np.random.default_rng(0)
     return fit_rate_check(*render_examples(recordings, noises, gate, tries, rng), steps)
 
 
 def render_examples(
-    recordings: Sequence[Recording], noises: Sequence[Floats], gate: Gate, tries: int, rng: np.random.Generator
+    recordings: Sequence[LabeledAudio], noises: Sequence[Floats], gate: Gate, tries: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The seconds of speech (examples, frames, BANDS) that the gate passes, and the slowdown of each."""
     examples, slowdowns = [], []
     for slowdown in rng.choice(list(_SHARES), tries, p=list(_SHARES.values())).tolist():
         samples = recordings[int(rng.integers(len(recordings)))].samples
         piece = samples.take(rng.integers(len(samples)) + np.arange(int(3 * RATE / slowdown**0.7)), mode="wrap")
-        ear = gate.ear(RATE)
-        ear.inlet.push(_misread(piece, slowdown, rng, noises))
-        spectra = np.concatenate([heard.spectra for heard in gate.drain(ear)]).astype(np.float16)
+        stream = gate.start(RATE)
+        stream.push(_misread(piece, slowdown, rng, noises))
+        spectra = np.concatenate([heard.spectra for heard in gate.drain(stream)]).astype(np.float16)
         for start in range(0, len(spectra) - _FRAMES + 1, _FRAMES):
             examples.append(spectra[start : start + _FRAMES])
             slowdowns.append(slowdown)

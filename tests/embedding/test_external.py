@@ -1,12 +1,13 @@
-import os
-
 import numpy as np
 import pytest
+import soxr
 
 import streamer
+from streamer.audio.features import mel_filters
 from streamer.embedding.external import ExternalModel
 from tests.embedding.tiny_model import write_tiny_model
 from tests.engine.voices import RATE, played, speech
+from tests.parts import clip
 
 
 def test_an_unknown_model_embeds_but_gives_no_verdicts(tmp_path):
@@ -43,21 +44,60 @@ def test_an_hf_name_is_asked_of_the_hub(tmp_path, monkeypatch):
         ExternalModel("hf:owner/repo/other.onnx")
 
 
-def test_the_cost_is_linear_in_the_call(tmp_path, monkeypatch):
-    model, lengths = ExternalModel(write_tiny_model(tmp_path / "tiny.onnx")), []
-    embed = model.embed
-    monkeypatch.setattr(model, "embed", lambda samples: lengths.append(len(samples)) or embed(samples))
-    call, samples = model.start(), np.resize(speech("bob"), 60 * RATE + 4000)
-    for start in range(0, len(samples), 2000):
-        model.advance(call, samples[start : start + 2000], final=start + 2000 == len(samples), watched=True)
-    assert len(samples) <= sum(lengths) < len(samples) + 6 * RATE
+def test_the_large_model_hears_the_opening_and_then_a_small_share(campplus, monkeypatch):
+    alice, lengths = campplus.enroll(speech("alice", "enroll"), RATE), []
+    embed = ExternalModel.embed
+    monkeypatch.setattr(ExternalModel, "embed", lambda *args: lengths.append(len(args[1]) / RATE) or embed(*args))
+    result = played(campplus.verify(alice), np.tile(speech("alice"), 8))[1]
+    assert result.verdict == "accept"
+    assert lengths[:4] == [1.25, 2, 4, 4]
+    assert 2 < len(lengths[4:]) < 10
+    assert sum(lengths[4:]) < result.speech_seconds / 3
 
 
-@pytest.mark.skipif("CAMPPLUS_ONNX" not in os.environ, reason="CAMPPLUS_ONNX does not name a copy of CAM++")
-def test_campplus_is_calibrated():
-    engine = streamer.Engine(embedder=os.environ["CAMPPLUS_ONNX"])
-    alice = engine.enroll(speech("alice", "enroll"), RATE)
-    whole, cut = (played(engine.verify(alice), speech("alice"), cuts)[1] for cuts in ((), range(0, 80000, 333)))
+def test_campplus_is_calibrated(campplus):
+    alice = campplus.enroll(speech("alice", "enroll"), RATE)
+    whole, cut = (played(campplus.verify(alice), speech("alice"), cuts)[1] for cuts in ((), range(0, 80000, 333)))
     assert whole.verdict == "accept"
     assert whole.llr == pytest.approx(cut.llr, abs=1e-3)
-    assert played(engine.verify(alice), speech("carol"))[1].verdict == "reject"
+    assert played(campplus.verify(alice), speech("carol"))[1].verdict == "reject"
+
+
+def test_a_hand_over_in_the_last_seconds_does_not_end_accepted(campplus):
+    alice = campplus.enroll(speech("alice", "enroll"), RATE)
+    result = played(campplus.verify(alice), np.r_[np.tile(speech("alice"), 3), speech("carol")[: 4 * RATE]])[1]
+    assert (result.verdict, result.reason) == ("undecided", "speaker_changed")
+
+
+def test_the_wide_band_counts_only_where_both_sides_have_it(campplus):
+    def upsampled(purpose):
+        return soxr.resample(speech("bob", purpose), RATE, 16000)
+
+    def llr(voiceprint, samples, rate):
+        return played(campplus.verify(voiceprint, rate), samples)[1].llr
+
+    enrollment = campplus.enrollment()
+    enrollment.feed(clip("bob", "enroll"), sample_rate=16000)
+    enrolled = enrollment.finish()
+    wide, narrow = enrolled.voiceprint, campplus.voiceprint(enrolled.speech)
+    assert len(enrolled.wideband) == 2 * len(enrolled.speech)
+    assert campplus.voiceprint(enrolled.speech, enrolled.wideband).to_bytes() == wide.to_bytes()
+    assert llr(wide, clip("bob", "call"), 16000) != pytest.approx(llr(narrow, clip("bob", "call"), 16000), abs=0.05)
+    for samples, rate in ((speech("bob"), RATE), (upsampled("call"), 16000)):
+        assert llr(wide, samples, rate) == pytest.approx(llr(narrow, samples, rate), abs=1e-3)
+    enrollment = campplus.enrollment()
+    enrollment.feed(upsampled("enroll"), sample_rate=16000)
+    assert enrollment.finish().wideband is None
+
+
+def test_wespeaker_models_get_a_hamming_window_and_no_mean(tmp_path):
+    metadata = {"framework": "wespeaker", "sample_rate": "16000", "normalize_samples": "0"}
+    model, samples = (
+        ExternalModel(write_tiny_model(tmp_path / "tiny.onnx", metadata=metadata)),
+        np.random.default_rng(0).normal(size=32000).astype("f4"),
+    )
+    frames = np.lib.stride_tricks.sliding_window_view(samples.astype(float), 400)[::160]
+    frames = frames - frames.mean(axis=1, keepdims=True)
+    frames = (frames - 0.97 * np.c_[frames[:, :1], frames[:, :-1]]) * np.hamming(400)
+    banks = np.log(abs(np.fft.rfft(frames, 512)) ** 2 @ mel_filters(80, 512, 16000, 20, 8000))
+    assert model.filter_banks(samples, 16000) == pytest.approx(banks - banks.mean(axis=0), abs=0.05)

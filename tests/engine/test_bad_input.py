@@ -99,9 +99,9 @@ def test_a_damaged_voiceprint_is_refused(voiceprints):
             streamer.Voiceprint.from_bytes(damaged)
 
 
-def test_weights_for_other_terms_are_no_calibration(tmp_path):
+def test_weights_for_other_views_are_no_calibration(tmp_path):
     bundle = Bundle.open(None)
-    bundle.calibrations = [msgspec.structs.replace(c, weights=c.weights[:-1]) for c in bundle.calibrations]
+    bundle.calibrations = [msgspec.structs.replace(c, view_weights={"cms": [1, 1]}) for c in bundle.calibrations]
     bundle.save(tmp_path)
     with pytest.raises(streamer.ModelError, match="streamer calibrate"):
         streamer.Engine(tmp_path).listen()

@@ -90,3 +90,25 @@ def test_embeddings_of_one_voice_are_nearest(engine):
     assert (heard @ known.T).argmax(axis=1).tolist() == [0, 1, 2]
     with pytest.raises(streamer.AudioError, match="no speech"):
         engine.embed(silence(2), RATE)
+
+
+def test_a_short_piece_joins_a_speakers_recordings_if_it_is_their_voice(engine):
+    first = enrolled(engine, speech("alice", "enroll")).recording
+    added = enrolled(engine, speech("alice")[: 2 * RATE], [first])
+    assert len(added.recording.speech) < 2 * RATE
+    assert added.voiceprint.to_bytes() == engine.voiceprint([first, added.recording]).to_bytes()
+    with pytest.raises(streamer.EnrollmentError, match="not sound like the voice"):
+        enrolled(engine, speech("bob"), [first, enrolled(engine, speech("bob", "enroll")).recording])
+
+
+def test_a_call_that_keeps_its_speech_can_enroll_it_unless_the_voice_changed(engine):
+    one, two, plain = engine.listen(keep_speech=True), engine.listen(keep_speech=True), engine.listen()
+    played(one, np.tile(speech("bob"), 5))
+    kept = one.enrollment().finish()
+    assert len(kept.speech) == 20 * RATE
+    assert played(engine.verify(kept.voiceprint), speech("bob", "enroll"))[1].verdict == "accept"
+    two.feed(np.r_[speech("bob"), speech("carol")])
+    with pytest.raises(streamer.EnrollmentError, match="voice changed"):
+        two.enrollment()
+    with pytest.raises(streamer.StreamerError, match="keep_speech"):
+        plain.enrollment()

@@ -68,9 +68,9 @@ def changing_line(seed):
 
 def spectra_heard(engine, samples):
     gate = engine.listen().model.gate
-    ear = gate.ear(RATE)
-    ear.inlet.push(samples)
-    return np.concatenate([heard.spectra for heard in gate.drain(ear)])
+    stream = gate.start(RATE)
+    stream.push(samples)
+    return np.concatenate([heard.spectra for heard in gate.drain(stream)])
 
 
 @pytest.mark.parametrize("compensation", ["none", "cms", "transform", "transform+rejection"])
@@ -84,8 +84,14 @@ def test_streamed_scores_equal_the_papers_equations(compensation):
         call = engine.verify(enrolled.voiceprint)
         updates, result = played(call, samples, range(0, len(samples), 777))
         heard = cepstra(spectra_heard(engine, samples))
-        score, route, cluster, jensen = papers_score(known, heard, call.model.analyzer.mixtures, compensation)
-        scale, offset = np.array(call.model.calibration.weights) @ [1, (len(heard) / 100) ** -0.5, route == "transform"]
+        score, route, cluster, jensen = papers_score(known, heard, call.model.mixtures, compensation)
+        weights, short, transformed = call.model.calibration.score.weights, (len(heard) / 100) ** -0.5, route != "cms"
+        scale = weights["score"] + weights["score_when_short"] * short + weights["score_when_transformed"] * transformed
+        offset = (
+            call.model.calibration.score.offset
+            + weights["call_shortness"] * short
+            + weights["transformed"] * transformed
+        )
         assert result.llr == pytest.approx(scale * score + offset, abs=1e-3)
         assert (result.route, result.cluster, result.jensen) == (route, cluster, pytest.approx(jensen, abs=1e-4))
         routes |= {update.route for update in updates}
@@ -99,10 +105,9 @@ def test_the_default_scorers_sums_are_those_of_all_frames_under_the_last_choice(
     call = engine.verify(voiceprints["alice"])
     updates, result = played(call, changing_line(seed), range(0, 80000, 800))
     assert len({update.cluster for update in updates}) > 1
-    analyzer = call.model.analyzer
-    mixtures, sums = analyzer.mixtures, analyzer.gather([call.voice])[0]
+    mixtures, states = call.model.mixtures, call.state.stats.embedders
     heard = cepstra(spectra_heard(engine, changing_line(seed)))
-    cluster = int(sums["applied_cluster"])
+    cluster = states["transform"].cluster
     assert cluster in (0, result.cluster)
     transformed = heard * mixtures.selector.scales[cluster] + mixtures.selector.shifts[cluster]
     for route, background, frames in (
@@ -113,7 +118,9 @@ def test_the_default_scorers_sums_are_those_of_all_frames_under_the_last_choice(
         frames = np.c_[frames, deltas][:, : background.means.shape[1]]
         densities = joint(frames, background.weights, background.means, background.variances)
         shares = np.exp(densities - np.logaddexp.reduce(densities, axis=1, keepdims=True))
-        assert sums[route] == pytest.approx(shares.T @ np.c_[np.ones(len(frames)), frames], abs=0.02, rel=1e-3)
+        assert states[route].statistics == pytest.approx(
+            shares.T @ np.c_[np.ones(len(frames)), frames], abs=0.02, rel=1e-3
+        )
 
 
 @pytest.mark.parametrize("filling", ["baseline", "cohort", "pdg", "srs", None, "auto"])

@@ -1,14 +1,11 @@
 """Speech that is not at its stated sample rate."""
 
-import json
-
 import numpy as np
 import pytest
 
 import streamer
 from streamer.channel.simulator import random_channel
 from streamer.demo import VOICES
-from streamer.engine.bundle import Bundle
 from streamer.training.augment import at_speed
 from tests.engine.voices import RATE, played, speech
 from tests.parts import clip
@@ -32,7 +29,7 @@ def test_it_is_not_enrolled_and_the_refusal_names_both_rates(engine, voice, real
 def test_it_is_not_accepted_even_against_a_voiceprint_of_itself(engine, voice, real, stated):
     audio, enrollment = np.tile(clip(voice, "call", real), 2), engine.enrollment()
     enrollment.feed(audio, sample_rate=stated)
-    updates, result = played(engine.verify(engine.voiceprint(enrollment.speech()), stated), audio)
+    updates, result = played(engine.verify(engine.voiceprint(enrollment.recording().speech), stated), audio)
     assert {update.verdict for update in updates} == {"undecided"}
     assert (result.verdict, result.reason) == ("undecided", "wrong_sample_rate")
     assert f"{stated} Hz: it is probably {real} Hz" in result.advice
@@ -65,16 +62,6 @@ def test_deep_and_high_voices_pass_on_any_line_and_at_any_level(engine, voice, s
     rng, audio = np.random.default_rng(0), at_speed(speech(voice), speed)
     for heard in (audio, audio / 50, random_channel(rng)(audio, rng)):
         assert played(engine.listen(), heard)[1].advice is None
-
-
-def test_a_bundle_without_the_check_takes_the_shipped_one(tmp_path):
-    Bundle.open(None).save(tmp_path)
-    index = json.loads((tmp_path / "bundle.json").read_text())
-    del index["sha256"]["rate-check.safetensors"]
-    (tmp_path / "bundle.json").write_text(json.dumps(index))
-    (tmp_path / "rate-check.safetensors").unlink()
-    with pytest.raises(streamer.EnrollmentError, match="probably 8000 Hz"):
-        streamer.Engine(tmp_path).enroll(speech("bob", "enroll"), 16000)
 
 
 @pytest.mark.parametrize(("real", "stated"), [(16000, 8000), (48000, 8000)])

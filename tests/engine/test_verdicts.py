@@ -46,8 +46,9 @@ def test_two_names_for_one_voice_are_not_guessed_between(engine, voiceprints):
 
 def test_the_boundary_rises_with_the_group_and_with_strictness(engine, voiceprints):
     one = engine.verify(voiceprints["bob"]).boundaries[1]
-    assert engine.identify(voiceprints).boundaries[1] > one + 1
-    assert engine.verify(voiceprints["bob"], false_accept_rate=0.005).boundaries[1] > one + 0.6
+    stricter = engine.verify(voiceprints["bob"], false_accept_rate=0.01 / 3).boundaries[1]
+    assert stricter > one + 0.5
+    assert engine.identify(voiceprints).boundaries[1] == pytest.approx(stricter)
 
 
 def test_silence_has_no_score(engine, voiceprints):
@@ -62,9 +63,13 @@ def test_silence_has_no_score(engine, voiceprints):
     )
 
 
-def test_a_word_is_too_short(engine, voiceprints):
-    result = played(engine.verify(voiceprints["alice"]), speech("alice")[:RATE])[1]
-    assert (result.verdict, result.reason) == ("undecided", "too_short")
+def test_a_short_utterance_is_judged_at_its_end_and_a_syllable_is_not(engine, voiceprints):
+    updates, result = played(engine.verify(voiceprints["bob"]), speech("bob")[: int(1.3 * RATE)])
+    assert result.speech_seconds < 1.25
+    assert [event.verdict for event in (*updates, result)] == ["undecided"] * len(updates) + ["accept"]
+    for caller, seconds in (("bob", 0.45), ("alice", 1.3)):
+        result = played(engine.verify(voiceprints["bob"]), speech(caller)[: int(seconds * RATE)])[1]
+        assert (result.verdict, result.reason) == ("undecided", "too_short")
 
 
 @pytest.mark.parametrize("kind", SOUNDS)
@@ -124,7 +129,7 @@ def test_a_handover_before_a_late_claim_bars_an_accept(engine, voiceprints):
 
 
 def test_an_accept_is_withdrawn_when_the_ratio_wears_away(engine):
-    decision = engine.listen().decision
+    decision = engine.listen().state.decision
     verdicts = []
     for seconds, llr in enumerate([8, 12, 9, 6, 5, 12], 2):
         decision.weigh(Evidence(seconds, "alice", llr, np.inf, -np.inf), final=False)

@@ -16,9 +16,9 @@ def test_a_fitted_check_knows_the_speeds_that_it_learned_at_any_level():
     gate, recordings = Gate(Bundle.open(None)["detector.onnx"]), corpus([1])
     check = train_rate_check(recordings, [], gate, tries=250, steps=150)
     for slowdown in (0.5, 1, 2):
-        ear = gate.ear(8000)
-        ear.inlet.push(at_speed(np.concatenate([r.samples for r in recordings]), 1 / slowdown))
-        spectra = np.concatenate([heard.spectra for heard in gate.drain(ear)])
+        stream = gate.start(8000)
+        stream.push(at_speed(np.concatenate([r.samples for r in recordings]), 1 / slowdown))
+        spectra = np.concatenate([heard.spectra for heard in gate.drain(stream)])
         for gain in (0, -9):
             check.hear(votes := check.start(8000), spectra + gain)
             assert votes.slowdown == slowdown

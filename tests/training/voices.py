@@ -2,13 +2,13 @@
 
 from streamer.demo import VOICES
 from streamer.training.augment import at_speed
-from streamer.training.corpus import Recording
+from streamer.training.corpus import LabeledAudio
 from tests.parts import clip
 
 
 def corpus(speeds):
     return [
-        Recording(at_speed(clip(voice, session, 8000), speed), f"{voice} at {speed}", session)
+        LabeledAudio(at_speed(clip(voice, session, 8000), speed), f"{voice} at {speed}", session)
         for voice in VOICES
         for speed in speeds
         for session in ("enroll", "call")

@@ -19,6 +19,7 @@ FIELDS = {
     "metadata": "Your own JSON object, of up to 2 kB. It is repeated in the result, the error and the webhooks.",
     "false_accept_rate": "The share of impostors that the call's accept boundary is set to let through.",
     "model": "The fingerprint of the model that judged.",
+    "cohort_size": "How many of the site's enrolled voices the call was measured against.",
     "advice": "What is wrong with the audio and what to do about it, else null.",
     "ended_by": "What ended the call. `end` is a hang-up, or the end of the file.",
     "call_id": "The call's id, for `GET /calls/{id}`.",

@@ -9,7 +9,7 @@ from streamer.arrays import Bools, Floats
 from streamer.audio.features import HOP, OVERLAP, level_db, log_mel, windows
 from streamer.channel.simulator import colored_noise
 from streamer.training.augment import at_speed, degraded, through_codec
-from streamer.training.corpus import Recording
+from streamer.training.corpus import LabeledAudio
 from streamer.training.detector.music import music
 from streamer.training.detector.sounds import SOUNDS, modulated_noise
 from streamer.training.detector.synthesis import at_level, log_uniform
@@ -29,7 +29,7 @@ class Calls:
     """Draws calls. Music is slow to make, so a stock of tunes is made once and replayed at other speeds."""
 
     def __init__(
-        self, recordings: Sequence[Recording], noises: Sequence[Floats], tunes: int, rng: np.random.Generator
+        self, recordings: Sequence[LabeledAudio], noises: Sequence[Floats], tunes: int, rng: np.random.Generator
     ) -> None:
         self._recordings, self._noises, self._rng = recordings, noises, rng
         weights = np.array([recording.weight * len(recording.samples) ** 0.5 for recording in recordings])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from streamer.arrays import Floats, Ints
 from streamer.audio.features import BANDS
-from streamer.training.corpus import Recording
+from streamer.training.corpus import LabeledAudio
 from streamer.training.detector.examples import FRAMES, Calls
 from streamer.training.detector.graph import GROUP, detector_graph
 from streamer.training.detector.network import UNITS, Network
@@ -25,7 +25,7 @@ _EASIEST, _HARDEST = 0.04, 0.2
 _THRESHOLD = 0.5
 
 
-def train_detector(recordings: Sequence[Recording], noises: Sequence[Floats], steps: int = 5000) -> bytes:
+def train_detector(recordings: Sequence[LabeledAudio], noises: Sequence[Floats], steps: int = 5000) -> bytes:
     """An ONNX model that tells the speech of `recordings` from `noises` and from synthetic sounds."""
     rng = np.random.default_rng(_SEED)
     torch.manual_seed(_SEED)
@@ -49,7 +49,7 @@ class _Examples:
 
 
 def _examples(
-    recordings: Sequence[Recording], noises: Sequence[Floats], count: int, rng: np.random.Generator
+    recordings: Sequence[LabeledAudio], noises: Sequence[Floats], count: int, rng: np.random.Generator
 ) -> _Examples:
     calls = Calls(recordings, noises, 1 + count // _CALLS_PER_TUNE, rng)
     spectra, labels = np.empty((count, FRAMES, BANDS), np.float16), np.empty((count, FRAMES), np.float32)

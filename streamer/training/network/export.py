@@ -4,9 +4,9 @@ The scales are fixed here, not found at run time, so that one call's result cann
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+import onnx
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor
@@ -14,11 +14,10 @@ from torch import Tensor
 from streamer.arrays import Floats
 from streamer.audio.features import BANDS
 from streamer.embedding.network import BLOCK_INPUTS
+from streamer.training.network.graph import Graph, eight_bit
 from streamer.training.network.model import INPUT_SCALE, Convolution, SpeakerNetwork, Stage
 
 _UNCLIPPED = 0.99999
-# Seven bits: with eight, processors without VNNI saturate while they add up products.
-_LARGEST_WEIGHT = 63
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,12 @@ class _Value:
         return np.array(self.scale, np.float32), np.array(self.zero, np.uint8)
 
 
-class _Graph:
+class _Trunk(Graph):
     def __init__(self) -> None:
-        self.nodes: list[Any] = []
-        self.constants: list[Any] = []
+        super().__init__()
         self.contexts: list[str] = []
         self.context_size = 0
         self.frames = BLOCK_INPUTS
-
-    def add(self, operator: str, *inputs: str | np.ndarray | list[int], name: str = "", **attributes: Any) -> str:
-        names = [value if isinstance(value, str) else self._constant(np.asarray(value)) for value in inputs]
-        name = name or f"{operator}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
-        return name
 
     def value(self, example: Tensor) -> _Value:
         """One that is never negative gets zero as its lowest code, so that coding it applies the ReLU."""
@@ -58,9 +50,7 @@ class _Graph:
     def convolve(self, layer: Convolution, inputs: _Value, *, relu: bool) -> _Value:
         source = self._with_past(inputs, layer.past) if layer.past else inputs.name
         self.frames //= layer.stride[0]
-        weight = _array(layer.weight())
-        scales = (abs(weight).max(axis=(1, 2, 3)) / _LARGEST_WEIGHT + 1e-12).astype(np.float32)
-        codes = np.round(weight / scales[:, None, None, None]).astype(np.int8)
+        codes, scales = eight_bit(_array(layer.weight()))
         bias = np.round(_array(layer.bias) / (scales * inputs.scale)).astype(np.int32)
         example = layer(inputs.example)
         outputs = self.value(example.relu() if relu else example)
@@ -100,14 +90,10 @@ class _Graph:
         self.contexts.append(latest)
         return self.add("Concat", self.add("Reshape", past, [-1, frames, bands, channels]), inputs.name, axis=1)
 
-    def _constant(self, value: np.ndarray) -> str:
-        self.constants.append(numpy_helper.from_array(value, name := f"constant{len(self.constants)}"))
-        return name
-
 
 def export_trunk(network: SpeakerNetwork, example: Floats) -> bytes:
     """`example` is a batch of typical inputs, from which each layer's range is taken."""
-    graph = _Graph()
+    graph = _Trunk()
     value = graph.value(torch.from_numpy(example).permute(0, 3, 1, 2) * INPUT_SCALE)
     graph.add(
         "QuantizeLinear", "inputs", np.array(value.scale / INPUT_SCALE, np.float32), value.coding[1], name=value.name
@@ -127,16 +113,28 @@ def export_trunk(network: SpeakerNetwork, example: Floats) -> bytes:
             ("next_context", TensorProto.UINT8, [graph.context_size]),
         )
     ]
-    whole = helper.make_graph(graph.nodes, "trunk", ends[:2], ends[2:], graph.constants)
-    opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
-    data: bytes = helper.make_model(whole, opset_imports=opsets, ir_version=8).SerializeToString()
-    return data
+    return graph.serialized(ends[:2], ends[2:])
 
 
 def export_head(network: SpeakerNetwork) -> Floats:
     """The linear part of the head (pooled, EMBEDDING). The back end brings its own center."""
     size = next(network.head.parameters()).numel()
     return _array(network.head(torch.eye(size)) - network.head(torch.zeros(1, size)))
+
+
+@torch.no_grad()
+def imported(trunk: bytes, head: Floats, example: Floats) -> SpeakerNetwork:
+    """The way back from the two exports, so that training can go on from a bundle's network."""
+    graph, network = onnx.load_from_string(trunk).graph, SpeakerNetwork()
+    constants = {constant.name: torch.tensor(numpy_helper.to_array(constant)) for constant in graph.initializer}
+    layers = (module for module in network.modules() if isinstance(module, Convolution))
+    for layer, node in zip(layers, (node for node in graph.node if node.op_type == "QLinearConv"), strict=True):
+        input_scale, codes, scales, bias = (constants[node.input[index]] for index in (1, 3, 4, 8))
+        layer.take(codes * scales[:, None, None, None], bias * scales * input_scale)
+    statistics = network.statistics(torch.from_numpy(example))
+    weight = torch.from_numpy(head).T * statistics.std(0)
+    network.get_parameter("head.embedding.weight").copy_(weight / weight.norm(dim=1).mean())
+    return network
 
 
 def _array(tensor: Tensor) -> Floats:

@@ -1,4 +1,4 @@
-"""Training the network to tell speakers apart, in rounds that each simulate fresh channels and end in a checkpoint."""
+"""Training the networks to tell speakers apart, in rounds that each simulate fresh channels and end in a checkpoint."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,103 +7,105 @@ import numpy as np
 import safetensors.torch
 import torch
 from safetensors import safe_open
-from torch import Tensor, nn
-from torch.nn import functional
+from torch import nn
 
 from streamer.arrays import Floats
+from streamer.embedding.encoder import ENCODER_FRAMES
+from streamer.engine.bundle import Bundle
 from streamer.errors import StreamerError
 from streamer.training.augment import babble
-from streamer.training.corpus import Recording
-from streamer.training.examples import SPEEDS, Pool, render_pool
+from streamer.training.corpus import LabeledAudio
+from streamer.training.examples import SPEEDS, Pool, clean_pool, render_pool
+from streamer.training.network.encoder import HIDDEN, RecurrentEncoder
+from streamer.training.network.export import imported
 from streamer.training.network.model import EMBEDDING, SpeakerNetwork
+from streamer.training.network.students import EncoderStudent, NetworkStudent, Student
 from streamer.training.progress import Progress
+from streamer.training.schedule import Schedule
 
-ROUND_STEPS = 3500
-_BATCH_FRAMES = 96 * 144
-_LEARNING_RATE = 0.01
-_MARGIN = 0.2
-# A sharp softmax sorts the speakers quickly, but goes on to fit their single sessions. A soft one then generalizes.
-_SHARP_SCALE, _SOFT_SCALE, _SHARP_SHARE = 30, 13, 3 / 8
-_AVERAGING = 0.002
+_ROUND_STEPS = 2500
+_WARM_UP_STEPS = 60
+_LONGEST_GRADIENT = 3.0
+_EXAMPLES = 512
 
 
-class Student(nn.Module):
-    """The network, its running average, and the class centers that only training needs."""
-
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.network = SpeakerNetwork()
-        self.average = torch.optim.swa_utils.AveragedModel(
-            self.network,
-            use_buffers=True,
-            avg_fn=lambda mean, new, count: mean + (new - mean) * max(_AVERAGING, 9 / (count + 9)),
-        )
-        self.centers = nn.Parameter(0.05 * torch.randn(classes, EMBEDDING))
-
-    def loss(self, inputs: Tensor, classes: Tensor, done: float) -> Tensor:
-        """Additive-margin softmax, when that share of the training is done."""
-        margin, scale = _MARGIN * min(1, 6 * done), _SHARP_SCALE if done < _SHARP_SHARE else _SOFT_SCALE
-        half = inputs.is_cuda or bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-        cosines = functional.normalize(self.network(inputs, half=half)) @ functional.normalize(self.centers).T
-        margins = torch.full((len(classes), 1), -margin, device=inputs.device)
-        return functional.cross_entropy(scale * cosines.scatter_add(1, classes[:, None], margins), classes)
-
-
-def train_network(
-    recordings: Sequence[Recording], noises: Sequence[Floats], steps: int, checkpoint: Path, progress: Progress
-) -> SpeakerNetwork:
-    """Takes up from the checkpoint, if there is one. Returns the average of the last weights."""
+def train_networks(
+    recordings: Sequence[LabeledAudio],
+    noises: Sequence[Floats],
+    schedule: Schedule,
+    checkpoint: Path,
+    progress: Progress,
+) -> tuple[SpeakerNetwork, RecurrentEncoder]:
+    """Takes up from the checkpoint, if there is one. Returns the averages of the last weights."""
     torch.manual_seed(0)
-    student = Student(len({recording.speaker for recording in recordings}) * len(SPEEDS))
-    done = _resume(student, checkpoint)
-    student.to("cuda" if torch.cuda.is_available() else "cpu")
-    while done < steps:
+    classes = len({recording.speaker for recording in recordings}) * len(SPEEDS)
+    network = NetworkStudent(SpeakerNetwork(), classes, EMBEDDING, schedule.network_steps)
+    encoder = EncoderStudent(RecurrentEncoder(), classes, HIDDEN, schedule.encoder_steps)
+    students = nn.ModuleList([network, encoder])
+    done = _resume(students, checkpoint)
+    if done is None:
+        _start(network, encoder, recordings, schedule, progress)
+        _save(students, checkpoint, done := 0)
+    students.to("cuda" if torch.cuda.is_available() else "cpu")
+    total = max(network.steps, encoder.steps)
+    while done < total:
         rng = np.random.default_rng(done)
         pool = render_pool(recordings, [*noises, *babble([r.samples for r in recordings], rng)], rng, progress)
-        until = min(steps, done + ROUND_STEPS)
-        _train_round(student, pool, range(done, until), steps, rng, progress)
-        done = until
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        safetensors.torch.save_file(
-            student.state_dict(), partial := checkpoint.with_suffix(".partial"), {"steps": str(done)}
-        )
-        partial.replace(checkpoint)
-    averaged = student.average.module
-    assert isinstance(averaged, SpeakerNetwork)
-    return averaged.cpu().eval()
+        until = min(total, done + _ROUND_STEPS)
+        for student in (encoder, network):
+            _train(student, pool, range(student.steps * done // total, student.steps * until // total), rng, progress)
+        _save(students, checkpoint, done := until)
+    trained, tuned = (student.average.module.cpu().eval() for student in (network, encoder))
+    assert isinstance(trained, SpeakerNetwork) and isinstance(tuned, RecurrentEncoder)
+    return trained, tuned
 
 
-def _train_round(
-    student: Student, pool: Pool, steps: range, total: int, rng: np.random.Generator, progress: Progress
+def _start(
+    network: Student, encoder: Student, recordings: Sequence[LabeledAudio], schedule: Schedule, progress: Progress
 ) -> None:
+    """Each goes on from a trained network, which also places its class centers."""
+    rng = np.random.default_rng(0)
+    clean = clean_pool(recordings, rng, progress)
+    pieces = clean.draw(_EXAMPLES, rng)
+    if network.steps:
+        bundle, example = Bundle.open(schedule.start), clean.network_inputs(pieces, 144, rng)
+        earlier = imported(bundle["network.onnx"], bundle.backend("network").projection, example)
+        network.network.load_state_dict(earlier.state_dict())
+        network.place_centers(clean, rng)
+    if encoder.steps:
+        assert isinstance(encoder.network, RecurrentEncoder) and schedule.resemblyzer
+        windows = map(torch.from_numpy, clean.encoder_inputs(pieces, ENCODER_FRAMES, rng))
+        encoder.network.take_from_resemblyzer(schedule.resemblyzer, *windows)
+        encoder.place_centers(clean, rng)
+
+
+def _train(student: Student, pool: Pool, steps: range, rng: np.random.Generator, progress: Progress) -> None:
     """The optimizers start anew in each round, with a short warm-up, so a checkpoint needs only the weights."""
-    named = dict(student.network.named_parameters())
-    matrices = [named.pop(name) for name in list(named) if name.endswith(("direction", "embedding.weight"))]
-    optimizers: tuple[torch.optim.Optimizer, ...] = (
-        torch.optim.Muon(matrices, weight_decay=0.1, momentum=0.9, adjust_lr_fn="match_rms_adamw"),
-        torch.optim.AdamW([*named.values(), student.centers], weight_decay=0.01, fused=True),
-    )
+    optimizers = student.optimizers()
     for step in steps:
-        progress("Training the network", step / total)
-        frames = int(rng.choice([96, 144, 192]))
-        inputs, classes = (
-            torch.from_numpy(a).to(student.centers.device) for a in pool.batch(_BATCH_FRAMES // frames, frames, rng)
-        )
-        loss = student.loss(inputs, classes, step / total)
         student.zero_grad()
-        torch.autograd.backward(loss)
+        torch.autograd.backward(student.loss(pool, rng))
+        nn.utils.clip_grad_norm_(student.network.parameters(), _LONGEST_GRADIENT)
+        share = min((step - steps.start + 1) / _WARM_UP_STEPS, 1 - step / student.steps)
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = _LEARNING_RATE * min((step - steps.start + 1) / 60, 1 - step / total)
+            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * share
             optimizer.step()
         student.average.update_parameters(student.network)
-    progress("Training the network", steps.stop / total)
+        progress(student.stage, (step + 1) / student.steps)
 
 
-def _resume(student: Student, checkpoint: Path) -> int:
+def _save(students: nn.Module, checkpoint: Path, steps: int) -> None:
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
+    partial = checkpoint.with_suffix(".partial")
+    safetensors.torch.save_file(students.state_dict(), partial, {"steps": str(steps)})
+    partial.replace(checkpoint)
+
+
+def _resume(students: nn.Module, checkpoint: Path) -> int | None:
     if not checkpoint.exists():
-        return 0
+        return None
     try:
-        student.load_state_dict(safetensors.torch.load_file(checkpoint))
+        students.load_state_dict(safetensors.torch.load_file(checkpoint))
         with safe_open(checkpoint, "pt") as saved:
             return int(saved.metadata()["steps"])
     except (RuntimeError, safetensors.SafetensorError) as error:

@@ -11,6 +11,7 @@ from streamer.embedding.network import STRIDE
 
 EMBEDDING = 192
 INPUT_SCALE = 1 / 3
+_RELU_GAIN = 1.4
 
 
 class Convolution(nn.Module):
@@ -36,7 +37,12 @@ class Convolution(nn.Module):
     def weight(self) -> Tensor:
         """(outputs, inputs, frames, bands)."""
         unit = functional.normalize(self.direction - self.direction.mean(1, keepdim=True))
-        return (1.4 * self.gain * unit).view(self.shape).permute(0, 3, 1, 2)
+        return (_RELU_GAIN * self.gain * unit).view(self.shape).permute(0, 3, 1, 2)
+
+    def take(self, weight: Tensor, bias: Tensor) -> None:
+        rows = weight.permute(0, 2, 3, 1).flatten(1)
+        lengths = rows.norm(dim=1, keepdim=True)
+        self.load_state_dict({"direction": functional.normalize(rows), "gain": lengths / _RELU_GAIN, "bias": bias})
 
     def forward(self, inputs: Tensor) -> Tensor:
         padded = functional.pad(inputs, (0, 0, self.past, 0)) if self.past else inputs
@@ -81,10 +87,13 @@ class SpeakerNetwork(nn.Module):
 
     def forward(self, inputs: Tensor, *, half: bool = False) -> Tensor:
         """Embeddings for `network_inputs` (examples, frames, BANDS, 2)."""
+        embeddings: Tensor = self.head(self.statistics(inputs, half=half))
+        return embeddings
+
+    def statistics(self, inputs: Tensor, *, half: bool = False) -> Tensor:
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=half):
             outputs = self.stages(inputs.permute(0, 3, 1, 2) * INPUT_SCALE)
         outputs = outputs.permute(0, 2, 3, 1).flatten(2).float()
         means = outputs.mean(1)
         deviations = ((outputs * outputs).mean(1) - means * means).clamp(min=0).add(1e-3).sqrt()
-        embeddings: Tensor = self.head(torch.cat([means, deviations], 1))
-        return embeddings
+        return torch.cat([means, deviations], 1)

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 
 from streamer.audio.features import RATE, level_db, log_mel, windows
-from streamer.training.corpus import Recording
+from streamer.training.corpus import LabeledAudio
 from streamer.training.detector.sounds import SOUNDS
 from tests.parts import clip, require
 
@@ -15,7 +15,7 @@ def train():
     require(find_spec("torch"), "torch is not installed")
     from streamer.training.detector.fit import train_detector
 
-    recordings = [Recording(clip(voice, "enroll", RATE), voice) for voice in ("alice", "bob")]
+    recordings = [LabeledAudio(clip(voice, "enroll", RATE), voice) for voice in ("alice", "bob")]
     return lambda steps: train_detector(recordings, [], steps)
 
 
