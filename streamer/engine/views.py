@@ -51,6 +51,9 @@ class Views:
         self.columns = dict(zip(backends, map(slice, [0, *ends], ends), strict=False))
         self.wide_columns = slice(ends[-1], ends[-1] + (len(backends[EXTERNAL].center) if EXTERNAL in backends else 0))
         self.dimensions = self.wide_columns.stop
+        # Only the strongest kind of view gains from the bundle's own voices, and an external model has none.
+        kinds = ({EXTERNAL}, {"encoder", "network"}, set(backends))
+        self._referenced = next(kind for kind in kinds if kind <= set(backends))
 
     def of_calls(self, reading: Reading) -> CallVectors:
         vectors = self._vectors(reading)
@@ -95,6 +98,8 @@ class Views:
         return vectors
 
     def _reference(self, vectors: Floats) -> Floats:
-        return np.column_stack(
-            [backend.nearness(vectors[:, self.columns[view]]) for view, backend in self.backends.items()]
-        )
+        nearness = np.zeros((len(vectors), len(self.columns)), np.float32)
+        for column, (view, backend) in enumerate(self.backends.items()):
+            if view in self._referenced:
+                nearness[:, column] = backend.nearness(vectors[:, self.columns[view]])
+        return nearness
