@@ -35,6 +35,7 @@ def add_call(parser: argparse.ArgumentParser) -> argparse._MutuallyExclusiveGrou
     parser.add_argument(
         "--watchlist", action="append", metavar="GROUP", help="bar an accept if the caller is in it; may be repeated"
     )
+    parser.add_argument("--allow-unenrolled", action="store_true", help="go on if the claimed name has no voice")
     parser.add_argument("--metadata", metavar="JSON", help="an object of your own, repeated in results and webhooks")
     return whom
 
@@ -49,7 +50,12 @@ def load_start(args: argparse.Namespace, **fields: object) -> "Start":
     """Checked here as the daemon would check it, so that a mistake stops the command and not each call."""
     from streamer.transports.messages import Start, parse_metadata, parse_request
 
-    fields |= {"claim": args.claim, "group": args.group, "watchlist": args.watchlist}
+    fields |= {
+        "claim": args.claim,
+        "group": args.group,
+        "watchlist": args.watchlist,
+        "allow_unenrolled": args.allow_unenrolled,
+    }
     return parse_request(json.dumps(fields | {"metadata": parse_metadata(args.metadata)}), Start)
 
 

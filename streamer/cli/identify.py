@@ -16,10 +16,11 @@ def run(args: argparse.Namespace) -> int:
         revision = roster.store.revision()
         group = roster.group(args.group)
         watchlist = None if args.watchlist is None else roster.watchlist(*args.watchlist)
+        cohort = roster.cohort()
         return listening.judge(
             args,
             roster,
-            lambda rate: roster.engine.identify(group, sample_rate=rate, watchlist=watchlist),
+            lambda rate: roster.engine.identify(group, sample_rate=rate, watchlist=watchlist, cohort=cohort),
             claim=None,
             revision=revision,
         )

@@ -12,6 +12,8 @@ _CELLS = 21
 _MARGIN = 4  # Cells beyond each boundary.
 _COLORS = {"accept": 32, "reject": 31, "undecided": 33}
 _REASONS = {
+    "not_enrolled": "no voice is enrolled under that name",
+    "opted_out": "that name has opted out",
     "no_speech": "no speech was heard, so check the audio, its channel and its sample rate",
     "too_short": "there was too little speech to decide, so let the caller say more",
     "inconclusive": "the voice is neither near enough to accept nor far enough to reject, so check another way",

@@ -7,7 +7,7 @@ from streamer.cli.broker_options import BROKER_KEYS, add_broker
 from streamer.cli.options import add_engine, add_store
 
 _KEYS = ("store", "model", "embedder", "false_accept_rate", "worker", "workers", "share", "metrics", "log_level")
-_CALL_KEYS = ("max_calls", "max_attempts", "idle_seconds", "drain_seconds", "allow_enrollment")
+_CALL_KEYS = ("max_calls", "max_attempts", "idle_seconds", "drain_seconds", "allow_enrollment", "learn_from_accepts")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     calls.add_argument("--idle-seconds", type=float, metavar="S", help="end a call with no packets (default: 10)")
     calls.add_argument("--drain-seconds", type=float, metavar="S", help="time for calls after SIGTERM (default: 20)")
     calls.add_argument("--allow-enrollment", action="store_true", default=None, help="let calls enroll new speakers")
+    calls.add_argument(
+        "--learn-from-accepts", action="store_true", default=None, help="add strongly accepted calls to their speakers"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -21,10 +21,13 @@ def run(args: argparse.Namespace) -> int:
         revision = roster.store.revision()
         voiceprint = roster.voiceprint(name)
         watchlist = None if args.watchlist is None else roster.watchlist(*args.watchlist)
+        cohort = roster.cohort()
         return listening.judge(
             args,
             roster,
-            lambda rate: roster.engine.verify(voiceprint, sample_rate=rate, name=name, watchlist=watchlist),
+            lambda rate: roster.engine.verify(
+                voiceprint, sample_rate=rate, name=name, watchlist=watchlist, cohort=cohort
+            ),
             claim=name,
             revision=revision,
         )

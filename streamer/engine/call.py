@@ -67,11 +67,11 @@ class Call:
             self.state.stats.history.recent.clear()
         return self.result
 
-    def enrollment(self, earlier: Earlier = None) -> Enrollment:
+    def enrollment(self, earlier: Earlier = None, *, allow_several_voices: bool = False) -> Enrollment:
         """One that already holds the speech of a call that was started with `keep_speech`."""
         if self.state.speech is None:
             raise StreamerError("This call has kept no speech. Start it with keep_speech=True.")
-        if self.state.change.changed or self.state.decision.reason == "speaker_changed":
+        if not allow_several_voices and (self.state.change.changed or self.state.decision.reason == "speaker_changed"):
             raise EnrollmentError(
                 "The voice changed during this call. Enroll from a call with one speaker.", code="several_voices"
             )

@@ -39,7 +39,14 @@ class CallSettings(Section, frozen=True):
     max_attempts: Annotated[int, msgspec.Meta(ge=0)] = 5
     lock_seconds: Seconds = 900
     allow_enrollment: bool = False
+    min_enrollment_seconds: Annotated[float, msgspec.Meta(ge=3, le=60)] = 5
+    keep_ended_seconds: Annotated[float, msgspec.Meta(ge=0, le=3600)] = 300
+    learn_from_accepts: bool = False
     watchlist: Watchlists | None = None
+
+    @property
+    def keeps_speech(self) -> bool:
+        return self.allow_enrollment or self.learn_from_accepts
 
 
 class TopicSettings(Section, frozen=True):
@@ -52,6 +59,7 @@ class TopicSettings(Section, frozen=True):
     l16_payload_type: L16PayloadType | None = None
     group: Text | None = None
     watchlist: Watchlists | None = None
+    allow_unenrolled: bool = False
 
     def __post_init__(self) -> None:
         check_l16_payload_type(self.l16_payload_type)

@@ -80,8 +80,9 @@ class AuditLog:
             had_voice=had_voice,
             verdict=result.verdict,
             reason=result.reason,
-            llr=None if result.llr is None else round(result.llr, 3),
+            llr=_rounded(result.llr),
             watchlist_match=result.watchlist_match,
+            watchlist_score=_rounded(result.watchlist_score),
             false_accept_rate=result.false_accept_rate,
             model=result.model,
             **details,
@@ -90,7 +91,14 @@ class AuditLog:
     def record_hit(
         self, state: "Update | Result", *, claim: str | None, actor: str, call_id: str | None = None
     ) -> None:
-        self.record("watchlist_hit", claim, actor=actor, watchlist_match=state.watchlist_match, call_id=call_id)
+        self.record(
+            "watchlist_hit",
+            claim,
+            actor=actor,
+            watchlist_match=state.watchlist_match,
+            watchlist_score=_rounded(state.watchlist_score),
+            call_id=call_id,
+        )
 
     def entries(
         self,
@@ -136,6 +144,10 @@ class AuditLog:
             write_entry(transaction, "prune_audit", None, actor, entries=count)
         scrub_or_warn(self._database)
         return count
+
+
+def _rounded(score: float | None) -> float | None:
+    return None if score is None else round(score, 3)
 
 
 def _about(database: Database) -> str:

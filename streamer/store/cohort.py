@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
@@ -13,6 +14,9 @@ from streamer.store.store import Store
 
 MAX_COHORT = MOST_VOICES
 _BATCH = 500
+# Each open call holds the cohort that it began with. A large one gains little from one more voice, so it takes
+# enrollments in together, and a busy worker holds a few copies and not one for each call.
+_LARGE, _GATHER_SECONDS = 100, 30.0
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -26,7 +30,7 @@ class Cohort:
     def __init__(self, store: Store, engine: Engine, make: Callable[[str], Voiceprint]) -> None:
         self._store, self._engine, self._make = store, engine, make
         self._lock = threading.Lock()
-        self._revision: int | None = None
+        self._revision, self._erasures, self._followed_at = -1, -1, 0.0
         self._sample: dict[str, int] = {}  # the revision of each member's speech
         self._voiceprints: dict[str, Voiceprint | None] = {}  # None for one that cannot be read or made
         self._group: Group | None = None
@@ -34,9 +38,11 @@ class Cohort:
 
     def group(self) -> Group | None:
         """The members whose voiceprints are made. While the store is unchanged, this costs one row's read."""
-        revision = self._store.revision()
+        with self._store.database.transaction() as transaction:
+            ((revision, erasures),) = transaction.rows("SELECT revision, erasures FROM streamer")
         with self._lock:
-            if revision != self._revision:
+            can_wait = len(self._sample) >= _LARGE and time.monotonic() - self._followed_at < _GATHER_SECONDS
+            if erasures > self._erasures or (revision > self._revision and not can_wait):
                 self._follow()
             if not self._is_grouped:
                 ready = {name: one for name in self._sample if (one := self._voiceprints.get(name)) is not None}
@@ -57,7 +63,7 @@ class Cohort:
 
     def _follow(self) -> None:
         with self._store.database.transaction() as transaction:
-            revision = transaction.value("SELECT revision FROM streamer")
+            ((revision, erasures),) = transaction.rows("SELECT revision, erasures FROM streamer")
             sql = "SELECT name, speech_revision FROM speakers ORDER BY lot, name LIMIT ?"
             sample: dict[str, int] = dict(transaction.rows(sql, MAX_COHORT))
         if sample != self._sample:
@@ -66,7 +72,7 @@ class Cohort:
             for first in range(0, len(new), _BATCH):
                 kept |= self._cached(new[first : first + _BATCH])
             self._sample, self._voiceprints, self._group, self._is_grouped = sample, kept, None, False
-        self._revision = revision
+        self._revision, self._erasures, self._followed_at = revision, erasures, time.monotonic()
 
     def _cached(self, names: list[str]) -> dict[str, Voiceprint]:
         """One speaker's damaged row must not fail everyone's calls, so a batch that has one is halved."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamer import Engine, Group, Voiceprint
+from streamer import Engine, Group, Recording, Voiceprint
 from streamer.arrays import Pcm
 from streamer.store.cohort import Cohort
 from streamer.store.database import Record, Transaction
@@ -124,8 +124,8 @@ class Roster:
                 progress(_MAKING, done / len(names))
 
     def _rebuild(self, name: str) -> Voiceprint:
-        speech, revision = self.speech(name)
-        voiceprint = self.engine.voiceprint(speech)
+        recordings, revision = self.recordings(name)
+        voiceprint = self.engine.voiceprint(for_the_engine(recordings))
         self.store.vault.cache(name, revision, self.engine.fingerprint, voiceprint.to_bytes())
         return voiceprint
 
@@ -158,6 +158,13 @@ class Roster:
     def _forget(self, selection: _Selection) -> None:
         with self._bookkeeping:
             self._prepared.pop(selection, None)
+
+
+def for_the_engine(recordings: Sequence[StoredRecording]) -> list[Recording]:
+    return [
+        Recording(np.frombuffer(one.speech, "<i2"), np.frombuffer(one.wideband, "<i2") if one.wideband else None)
+        for one in recordings
+    ]
 
 
 def _empty(selection: _Selection) -> NotFoundError:

@@ -10,6 +10,7 @@ from streamer.engine.events import Result, Update
 from streamer.errors import StreamerError
 
 MAX_REQUEST_BYTES = 4096
+MAX_CLAIMS = 5  # names that one call may try, of which only the last can have a voice
 MAX_METADATA_BYTES, MAX_METADATA_DEPTH = 2048, 32
 
 Encoding = Literal["pcmu", "pcma", "s16le", "rtp", "wav"]
@@ -18,11 +19,12 @@ Text = Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
 SampleRate = Annotated[int, msgspec.Meta(ge=8000, le=192_000)]
 L16PayloadType = Annotated[int, msgspec.Meta(ge=10, le=127)]
 Watchlists = Text | Annotated[tuple[Text, ...], msgspec.Meta(min_length=1, max_length=32)]
+Names = Annotated[tuple[Text, ...], msgspec.Meta(max_length=32)]
 Metadata = dict[str, Any]
 StateT = TypeVar("StateT", bound=Update | Result)
 
 # After these an accept can still come. Any other reason is final.
-_OPEN_REASONS = (None, "no_claim", "no_speech", "too_short", "inconclusive")
+_OPEN_REASONS = (None, "no_claim", "not_enrolled", "opted_out", "no_speech", "too_short", "inconclusive")
 _CALL_ID = re.compile(r"(?:(?![/+#])[!-~]){1,128}")
 
 
@@ -37,6 +39,7 @@ class Findings(Request, frozen=True):
     reason: Reason | None = None
     speaker: Text | None = None
     watchlist_match: Text | None = None
+    watchlist_score: float | None = None
 
     @property
     def bars_accept(self) -> bool:
@@ -48,8 +51,15 @@ class Findings(Request, frozen=True):
         verdict: Verdict = "reject" if self.verdict == "reject" else "undecided"
         if state.verdict == "reject" or (state.watchlist_match is not None and verdict != "reject"):
             verdict, reason = state.verdict, state.reason or reason
-        hit = self.watchlist_match or state.watchlist_match
-        return msgspec.structs.replace(state, verdict=verdict, reason=reason, speaker=None, watchlist_match=hit)
+        hit = self if self.watchlist_match else state
+        return msgspec.structs.replace(
+            state,
+            verdict=verdict,
+            reason=reason,
+            speaker=None,
+            watchlist_match=hit.watchlist_match,
+            watchlist_score=hit.watchlist_score,
+        )
 
     def _bar(self, accepted: str | None) -> Reason | None:
         if self.verdict == "reject":
@@ -68,6 +78,8 @@ class Start(Request, frozen=True, kw_only=True):
     group: Text | None = None
     enroll: Text | None = None
     consent: Text | None = None
+    groups: Names = ()
+    allow_unenrolled: bool = False
     watchlist: Watchlists | None = None
     false_accept_rate: float | None = None
     l16_payload_type: L16PayloadType | None = None
@@ -78,6 +90,8 @@ class Start(Request, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if sum(value is not None for value in (self.claim, self.group, self.enroll)) > 1:
             raise StreamerError("A call takes at most one of claim, group and enroll.", code="bad_request")
+        if self.groups and self.enroll is None:
+            raise StreamerError("groups goes with enroll. To identify the caller, give group.", code="bad_request")
         check_l16_payload_type(self.l16_payload_type)
         check_metadata(self.metadata)
 
@@ -99,8 +113,29 @@ class Claim(Request, frozen=True):
 
 
 class Enroll(Request, frozen=True):
+    """A new speaker, more speech for the one whom the call is accepted as, or with `watchlists` a fraudster."""
+
     enroll: Text
-    consent: Text
+    consent: Text | None = None
+    mode: Literal["new", "add"] = "new"
+    groups: Names = ()
+    watchlists: Names = ()
+    allow_several_voices: bool = False
+
+    def __post_init__(self) -> None:
+        if self.mode == "add" and self.watchlists:
+            raise StreamerError("A fraudster is listed under a new name, so leave mode out.", code="bad_request")
+        if self.allow_several_voices and not self.watchlists:
+            raise StreamerError("allow_several_voices is only for an enrollment on watchlists.", code="bad_request")
+        if self.consent is None and self.mode == "new" and not self.watchlists:
+            raise StreamerError(
+                "An enrollment needs consent: your reference to where it is on record.", code="bad_request"
+            )
+
+
+class EnrollAtStart(Enroll, frozen=True):
+    def __post_init__(self) -> None:
+        """A start's `consent` is optional."""
 
 
 class Ready(msgspec.Struct, frozen=True, tag_field="event", tag="ready"):
@@ -108,10 +143,13 @@ class Ready(msgspec.Struct, frozen=True, tag_field="event", tag="ready"):
 
 
 class Stored(msgspec.Struct, frozen=True, tag_field="event", tag="enrolled"):
-    """An enrollment that is safely in the store."""
+    """An enrollment that is safely in the store. `lookalikes` are the other names that this voice could pass for."""
 
     name: str
     speech_seconds: float
+    mode: Literal["new", "add", "replace"] = "new"
+    groups: list[str] = []
+    lookalikes: list[str] | None = None
 
 
 class Refused(msgspec.Struct, frozen=True, tag_field="event", tag="refused"):

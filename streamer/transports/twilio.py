@@ -11,7 +11,7 @@ import msgspec
 from streamer.errors import StreamerError
 from streamer.transports.messages import Metadata, Start, parse_metadata
 
-_PARAMETERS = ("claim", "group", "watchlist", "false_accept_rate", "metadata")
+_PARAMETERS = ("claim", "group", "watchlist", "false_accept_rate", "allow_unenrolled", "metadata")
 
 
 class _Format(msgspec.Struct, rename="camel"):
@@ -38,7 +38,9 @@ class Stream(msgspec.Struct, rename="camel"):
             raise StreamerError('The stream lacks the caller\'s voice. Use track="inbound_track".', code="bad_request")
         for name in self.custom_parameters.keys() - _PARAMETERS:
             if name == "enroll":
-                raise StreamerError("A Twilio stream cannot enroll. Post a recording instead.", code="forbidden")
+                raise StreamerError(
+                    "A stream's parameters cannot enroll. Use POST /calls/{CallSid}/enroll.", code="forbidden"
+                )
             if meant := difflib.get_close_matches(name.strip().lower(), _PARAMETERS, n=1, cutoff=0.8):
                 raise StreamerError(f"The parameter {name!r} is unknown. Write {meant[0]!r}.", code="bad_request")
         given: dict[str, object] = {name: text for name, text in self.custom_parameters.items() if name in _PARAMETERS}

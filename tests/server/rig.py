@@ -31,6 +31,15 @@ async def until(condition):
         await asyncio.sleep(0.01)
 
 
+async def heard(hub, request, voice="alice", **options):
+    """A call on a hub, which has heard this voice and is still open, and the list that its events go into."""
+    events = []
+    call = hub.start(request, events.append, via="test", **options)
+    call.audio(pcm(voice).tobytes())
+    await call.caught_up()
+    return call, events
+
+
 def pcm(voice, purpose="call", sample_rate=8000):
     return (clip(voice, purpose, sample_rate) * 32767).round().astype(np.int16)
 

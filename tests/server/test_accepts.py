@@ -6,20 +6,12 @@ from streamer import StreamerError
 from streamer.server.calls import erasures, upkeep
 from streamer.store import MAX_ATTEMPTS, Draft, StoreError
 from streamer.transports.messages import Failure, Findings, Start
-from tests.server.rig import pcm, until
+from tests.server.rig import heard, pcm, until
 from tests.store.people import sql
 
 CLAIM, HOUSEHOLD, ALONE = (
     Start(encoding="s16le", **whom) for whom in ({"claim": "alice"}, {"group": "household"}, {"group": "alone"})
 )
-
-
-async def heard(hub, request, voice="alice", **options):
-    events = []
-    call = hub.start(request, events.append, via="test", **options)
-    call.audio(pcm(voice).tobytes())
-    await call.caught_up()
-    return call, events
 
 
 def accepts(events):

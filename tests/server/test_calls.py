@@ -12,8 +12,8 @@ from tests.server.rig import fetch, new_id, pcm
 from tests.transports.packets import ffmpeg, rtp_packet
 
 
-def through_python(engine, voiceprint, samples, sample_rate=8000):
-    call = engine.verify(voiceprint, sample_rate=sample_rate, name="alice")
+def through_python(engine, voiceprints, samples, sample_rate=8000):
+    call = engine.verify(voiceprints["alice"], sample_rate=sample_rate, name="alice", cohort=voiceprints)
     return call.feed(samples), call.finish()
 
 
@@ -21,7 +21,7 @@ def test_a_call_gives_what_python_gives(peer, engine, voiceprints):
     call_id = peer.start(claim="alice")
     peer.speak(call_id, pcm("alice"), size=1601)  # an odd size cuts samples in half
     result = peer.finish(call_id)
-    updates, expected = through_python(engine, voiceprints["alice"], pcm("alice"))
+    updates, expected = through_python(engine, voiceprints, pcm("alice"))
 
     events = peer.events(call_id)
     assert events[0] == {"event": "ready", "worker": "shared", "call_id": call_id}
@@ -47,7 +47,7 @@ def test_wav_packets_bring_their_own_rate_and_keep_a_late_claim(peer, engine, vo
     peer.call(b"", claim="bob")  # by its end the claim above has been applied
     for first in range(0, len(samples), 4096):
         peer.say(call_id, "audio", wav_bytes(samples[first : first + 4096] / 32767))
-    _, expected = through_python(engine, voiceprints["alice"], samples, 16000)
+    _, expected = through_python(engine, voiceprints, samples, 16000)
     assert peer.finish(call_id)["llr"] == pytest.approx(expected.llr, abs=1e-3)
 
 
@@ -58,7 +58,7 @@ def test_rtp_is_put_in_order_and_its_gaps_stay_empty(peer, engine, voiceprints):
     for index in order:
         for _ in range(1 + (index % 7 == 0)):
             peer.say(call_id, "audio", rtp_packet(65500 + index, frames[index].astype(">i2").tobytes(), 118))
-    _, expected = through_python(engine, voiceprints["alice"], frames[sorted(order)].ravel())
+    _, expected = through_python(engine, voiceprints, frames[sorted(order)].ravel())
     result = peer.finish(call_id)
     assert (result["llr"], result["seconds"]) == pytest.approx((expected.llr, expected.seconds), abs=1e-3)
 
@@ -96,7 +96,7 @@ def test_silence_is_undecided(peer):
     assert (result["verdict"], result["reason"], result["llr"]) == ("undecided", "no_speech", None)
 
 
-def test_enrollment_takes_the_speech_after_its_message_and_is_stored_when_acknowledged(shared, peer):
+def test_enrollment_leaves_out_an_earlier_voice_and_is_stored_when_acknowledged(shared, peer):
     call_id, name = peer.start(), "Zoë / #1"
     peer.speak(call_id, pcm("alice"))
     peer.say(call_id, "enroll", {"enroll": name, "consent": "ticket 7"})
@@ -168,7 +168,7 @@ def test_bad_messages_cost_their_own_call_one_error_and_no_other_call_anything(p
     failed[peer.start("naïve id", claim="alice")] = ("bad_request", "call id")
 
     result = peer.finish(good, samples[20000:])
-    assert result["llr"] == pytest.approx(through_python(engine, voiceprints["alice"], samples)[1].llr, abs=1e-3)
+    assert result["llr"] == pytest.approx(through_python(engine, voiceprints, samples)[1].llr, abs=1e-3)
     for call_id, (code, cause) in failed.items():
         error = peer.outcome(call_id)
         assert code in (None, error["code"]) and cause in error["message"], error

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import time
 import uuid
 from pathlib import Path
 
@@ -11,9 +12,10 @@ import psutil
 import pytest
 
 from streamer.demo import clip_path
-from tests.parts import free_port, program, require
+from streamer.store import open_store
+from tests.parts import free_port, program, require, wav_bytes
 from tests.server.rig import pcm, wait_until
-from tests.transports.packets import frame
+from tests.transports.packets import ffmpeg, frame, rtp_packet
 
 CAPTURES = Path("/usr/share/sip-tester")
 CALLEE = """<?xml version="1.0"?>
@@ -114,3 +116,22 @@ def test_audiosocket_keeps_its_claim_and_its_audio_when_the_worker_dies(rig):
     assert result["seconds"] == pytest.approx(len(audio) / 32000, abs=0.1)
     process.process.terminate()
     assert process.status() == 0
+
+
+def test_a_first_caller_is_claimed_and_enrolled_under_their_streams_name(shared, rig, peer):
+    _, port = rig.bridge(shared.broker, "rtp", "--idle-seconds", 1, "--allow-unenrolled")
+    with socket.socket(type=socket.SOCK_DGRAM) as pbx:
+        pbx.connect(("127.0.0.1", port))
+        stream = f"rtp-127.0.0.1-{pbx.getsockname()[1]}"
+        peer.say(stream, "claim", {"claim": "bridged", "metadata": {"ticket": 17}})
+        peer.say(stream, "enroll", {"enroll": "bridged", "consent": "form 7"})
+        peer.call(b"", claim="bob")  # by its end the bridge has both
+        audio = ffmpeg(wav_bytes(pcm("bob") / 32768, 8000), "-f", "mulaw")
+        for sequence, first in enumerate(range(0, len(audio), 1400)):
+            pbx.send(rtp_packet(sequence, audio[first : first + 1400]))
+            time.sleep(0.005)
+    [result] = wait_until(lambda: [one for one in peer.events(None, "result", "error") if stream in one["call_id"]])
+    assert (result["reason"], result["metadata"]) == ("not_enrolled", {"ticket": 17})
+    assert [one["event"] for one in peer.events(result["call_id"], "enrolled", "refused")] == ["enrolled"]
+    with open_store(shared.store) as store:
+        store.speakers.delete("bridged", actor="test")

@@ -145,3 +145,28 @@ def test_the_cohort_makes_missing_voiceprints_and_passes_over_a_damaged_one(stor
     roster = Roster(store, engine)
     assert roster.site_voices.group().names == ("carol",)
     assert set(roster.cohort().names) == {"alice", "carol"}
+
+
+def test_a_voiceprint_is_made_again_from_every_recording_with_its_wide_band(store, engine):
+    roster = Roster(store, engine)
+    for mode, samples in (("new", clip("alice", "enroll")), ("add", clip("alice", "call")[: 2 * CLIP_RATE])):
+        pending = PendingEnrollment(roster, "alice", mode=mode)
+        pending.enrollment.feed(samples, sample_rate=CLIP_RATE)
+        pending.commit(actor="test")
+    assert [one.wideband for one in store.speakers.recordings("alice")] == [True, True]
+    cached = roster.voiceprint("alice").to_bytes()
+    sql(store, "DELETE FROM voiceprints")
+    assert roster.voiceprint("alice").to_bytes() == cached
+
+
+def test_a_large_cohort_gathers_enrollments_but_drops_an_erased_voice_at_once(store, engine, put, monkeypatch):
+    monkeypatch.setattr(cohort, "_LARGE", 2)
+    monkeypatch.setattr(cohort, "_GATHER_SECONDS", 3600)
+    roster = Roster(store, engine)
+    put("alice")
+    put("bob")
+    before = roster.cohort()
+    put("carol")
+    assert roster.cohort() is before
+    store.speakers.delete("bob", actor="test")
+    assert set(roster.cohort().names) == {"alice", "carol"}

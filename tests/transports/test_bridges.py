@@ -22,9 +22,16 @@ class Call:
     def __init__(self, call_id, start):
         self.id, self.start, self.claims, self.packets, self.broken = call_id, start, [], [], None
         self.history = SimpleNamespace(findings=Findings("reject"))
-        self.audio = self.packets.append
+        self.audio, self.enrolls, self.metadata = self.packets.append, [], None
 
-    def claim(self, name):
+    @property
+    def has_final_claim(self):
+        return bool(self.claims) and not self.start.allow_unenrolled
+
+    def enroll(self, request):
+        self.enrolls.append(request.enroll)
+
+    def claim(self, name, metadata):
         self.claims += [name] * (name not in self.claims)
 
     def end(self, *, broken):
@@ -57,7 +64,11 @@ class Pbx:
         self.streams.close_silent(10)
 
     def claim(self, name):
-        self.switchboard._on_claim("rtp-127.0.0.1-5004", json.dumps({"claim": name}).encode())
+        self.switchboard._on_request("rtp-127.0.0.1-5004", "claim", json.dumps({"claim": name}).encode())
+
+    def enroll(self, name, **fields):
+        message = {"enroll": name, "consent": "form 7", **fields}
+        self.switchboard._on_request("rtp-127.0.0.1-5004", "enroll", json.dumps(message).encode())
 
     def claims(self):
         return [call.claims for call in self.calls]
@@ -170,3 +181,16 @@ def test_g711_is_told_from_samples_however_loud_they_are():
     assert min(share(g711(SPEECH, law)) for law in ("mulaw", "alaw")) > 0.7
     for gain in (0.01, 1, 10, 100):
         assert share((SPEECH * float(gain)).clip(-32768, 32767).astype("<i2").tobytes()) == 0
+
+
+def test_an_enrollment_under_a_ports_name_never_goes_to_the_next_caller(pbx):
+    pbx.enroll("listed too early", watchlists=["fraud"])
+    pbx.enroll("before")
+    pbx.speak()
+    pbx.enroll("during")
+    pbx.wait(11)
+    pbx.wait(20)
+    pbx.enroll("in doubt")
+    pbx.enroll("fraudster", watchlists=["fraud"])
+    pbx.speak(source=2)
+    assert [call.enrolls for call in pbx.calls] == [["before", "during", "fraudster"], []]

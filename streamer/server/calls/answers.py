@@ -5,11 +5,12 @@ from collections import Counter
 import msgspec
 
 from streamer.errors import StreamerError
+from streamer.server.calls.ended import speech_gone
 from streamer.server.calls.hub import Hub
 from streamer.server.calls.records import RECENT_CALLS, CallRecord
 from streamer.server.calls.states import CallQuery, CallState, matching, outcome_of, state_of
 from streamer.store import checked_name
-from streamer.transports.messages import Claim, Failure
+from streamer.transports.messages import Claim, Enroll, Failure, Refused
 
 
 class Search(msgspec.Struct, frozen=True, tag=True):
@@ -21,9 +22,14 @@ class Read(msgspec.Struct, frozen=True, tag=True):
     trace: bool
 
 
-class Act(msgspec.Struct, frozen=True, tag=True):
+class ClaimCall(msgspec.Struct, frozen=True, tag=True):
     call_id: str
     claim: Claim
+
+
+class EnrollCall(msgspec.Struct, frozen=True, tag=True):
+    call_id: str
+    enroll: Enroll
 
 
 class Found(msgspec.Struct, frozen=True, tag_field="event", tag=True):
@@ -38,7 +44,7 @@ class States(msgspec.Struct, frozen=True, tag_field="event", tag=True):
     calls: list[CallState]
 
 
-Question = Search | Read | Act
+Question = Search | Read | ClaimCall | EnrollCall
 Answer = Found | States | Failure
 
 
@@ -63,11 +69,11 @@ async def answer(hub: Hub, question: Question) -> Found | States:
             if records := _records(hub, call_ids):
                 await hub.erasures.catch_up(records)
             return _states(hub, _records(hub, call_ids), trace=trace)
-        case Act(call_id, claim):
-            if (record := hub.records.get(call_id)) is None:
-                raise unknown_call(call_id)
-            await _claim(hub, record, claim)
-            return _states(hub, _records(hub, [call_id]), trace=False)
+        case ClaimCall(call_id, claim):
+            await _claim(hub, call_id, claim)
+        case EnrollCall(call_id, enroll):
+            await _enroll(hub, call_id, enroll)
+    return _states(hub, _records(hub, [call_id]), trace=False)
 
 
 async def answer_peer(hub: Hub, question: bytes) -> bytes:
@@ -79,23 +85,30 @@ async def answer_peer(hub: Hub, question: bytes) -> bytes:
         return msgspec.json.encode(Failure(error.code, str(error)))
 
 
-async def _claim(hub: Hub, record: CallRecord, claim: Claim) -> None:
-    name, finished = (
-        checked_name(claim.claim),
-        StreamerError(f"The call {record.call_id} has ended.", code="call_finished"),
-    )
-    await hub.threads.store(hub.roster.store.speakers.get, name)
-    if (call := hub.calls.get(record.call_id)) is None:
+async def _claim(hub: Hub, call_id: str, claim: Claim) -> None:
+    """What can be refused ahead is, so that the call stays as it was."""
+    name, finished = checked_name(claim.claim), StreamerError(f"The call {call_id} has ended.", code="call_finished")
+    if (call := hub.calls.get(call_id)) is None:
         raise finished
-    if record.claim not in (None, name) or record.group is not None:
-        raise StreamerError("The call has a claim or a group already, and keeps it.", code="claim_changed")
+    if not call.allows_unenrolled:
+        await hub.threads.store(hub.roster.store.speakers.get, name)
+    await call.claim_settled()
+    call.check_claim(name)
     call.claim(name, claim.metadata)
     await call.claim_settled()
-    await hub.erasures.catch_up([record])
-    if record.failure is not None:
-        raise record.failure.as_error()
-    if record.claim != name:
+    await hub.erasures.catch_up([call.record])
+    if call.record.failure is not None:
+        raise call.record.failure.as_error()
+    if call.record.claim != name:
         raise finished
+
+
+async def _enroll(hub: Hub, call_id: str, enroll: Enroll) -> None:
+    await hub.erasures.catch_up()
+    if (call := hub.call_to_enroll(call_id)) is None:
+        raise speech_gone(hub.settings.calls)
+    if isinstance(answer := await call.enroll(enroll, may_fail=False), Refused):
+        raise StreamerError(answer.message, code=answer.code)
 
 
 def _records(hub: Hub, call_ids: list[str]) -> list[CallRecord]:

@@ -3,16 +3,20 @@
 Every method blocks, so each runs on one of the hub's threads.
 """
 
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
-from streamer import Update, Voiceprint
+from streamer import Enrollment, Update, Voiceprint
+from streamer.decision.rule import Unclaimed
 from streamer.errors import StreamerError
 from streamer.server.calls.stream import CallOpener
 from streamer.server.settings import CallSettings
-from streamer.store import Attempt, StoreError
-from streamer.store.enrolling import PendingEnrollment
+from streamer.store import Attempt, ConflictError, NotFoundError, StoreError
+from streamer.store.audit import Detail
+from streamer.store.enrolling import PendingEnrollment, lookalikes
 from streamer.store.roster import Roster
-from streamer.transports.messages import CallResult, Failure, Start, Stored
+from streamer.transports.messages import CallResult, Enroll, Failure, Refused, Start, Stored
 
 
 class RepeatedCallError(StreamerError):
@@ -23,8 +27,6 @@ class RepeatedCallError(StreamerError):
 
 
 class CallAudit:
-    pending: PendingEnrollment
-
     def __init__(
         self, roster: Roster, settings: CallSettings, call_id: str, actor: str, *, counts_lone_member: bool = True
     ) -> None:
@@ -43,31 +45,46 @@ class CallAudit:
         """False if this or another worker has had the call id before."""
         return self._roster.store.take_call(self._call_id, remember_seconds=self._settings.max_seconds + 60)
 
-    def opener(self, start: Start, *, everyone: bool) -> CallOpener:
-        roster, engine = self._roster, self.engine
-        if start.claim is not None:
-            self._look_up(start.claim)
-        lists = start.watchlist or self._settings.watchlist or ()
-        watchlist = roster.watchlist(*[lists] if isinstance(lists, str) else lists) if lists else None
-        rate = start.false_accept_rate
-        if start.claim is not None:
-            voiceprint = roster.voiceprint(start.claim)
-            return partial(engine.verify, voiceprint, name=start.claim, false_accept_rate=rate, watchlist=watchlist)
-        if start.group is not None or everyone:
+    def opener(self, start: Start, voice: Voiceprint | Unclaimed | None, *, everyone: bool) -> CallOpener:
+        """`voice` is that of the start's claim."""
+        roster, engine, settings = self._roster, self.engine, self._settings
+        lists = start.watchlist or settings.watchlist or ()
+        options: dict[str, Any] = {
+            "false_accept_rate": start.false_accept_rate,
+            "watchlist": roster.watchlist(*[lists] if isinstance(lists, str) else lists) if lists else None,
+            "cohort": roster.site_voices.group(),
+            "keep_speech": settings.keeps_speech,
+        }
+        if start.claim is not None and isinstance(voice, Voiceprint):
+            return partial(engine.verify, voice, name=start.claim, **options)
+        if start.claim is None and (start.group is not None or everyone):
             self._identifies, self._revision = True, roster.store.revision()
             group = roster.group(start.group)
             if len(group) == 1 and self._counts_lone_member:
                 self._identified = group.names[0]
                 self.subjects[self._identified] = self._revision
-            return partial(engine.identify, group, false_accept_rate=rate, watchlist=watchlist)
-        return partial(engine.listen, false_accept_rate=rate, watchlist=watchlist)
+            return partial(engine.identify, group, **options)
+        return partial(engine.listen, **options)
 
-    def begin_attempt(self, claim: str | None) -> None:
+    def voice_of(self, claim: str, *, allow_unenrolled: bool) -> Voiceprint | Unclaimed:
+        """The name's voiceprint, or why it has none."""
+        self._look_up(claim)
+        try:
+            return self._roster.voiceprint(claim)
+        except NotFoundError as error:
+            if not allow_unenrolled:
+                raise
+            return "opted_out" if error.code == "opted_out" else "not_enrolled"
+
+    def begin_attempt(self, claim: str | None, voice: Voiceprint | Unclaimed | None) -> None:
         """To identify in a group of one is to claim its member."""
         attempts, settings = self._roster.store.attempts, self._settings
         if (name := claim or self._identified) is not None:
-            self._attempt = attempts.begin(name, limit=settings.max_attempts, window=settings.lock_seconds)
-            self.confirmed = name
+            begin = partial(attempts.begin, name, limit=settings.max_attempts, window=settings.lock_seconds)
+            if isinstance(voice, str):
+                begin(enrolled=False)
+            else:
+                self._attempt, self.confirmed = begin(), name
 
     def confirm(self, speaker: str) -> None:
         """Raises unless the call may be accepted as this speaker, who must be neither gone nor locked."""
@@ -83,20 +100,52 @@ class CallAudit:
                 raise
         self.confirmed = speaker
 
-    def late_claim(self, name: str) -> Voiceprint:
-        self._look_up(name)
-        voiceprint = self._roster.voiceprint(name)
-        self.begin_attempt(name)
-        return voiceprint
+    def late_claim(self, name: str, *, allow_unenrolled: bool) -> Voiceprint | Unclaimed:
+        self.begin_attempt(name, voice := self.voice_of(name, allow_unenrolled=allow_unenrolled))
+        return voice
 
-    def begin_enrollment(self, name: str, consent: str | None) -> None:
-        self._look_up(name)
-        self.pending = PendingEnrollment(self._roster, name, mode="new", consent=consent)
+    def note_correction(self, mistyped: str) -> None:
+        self._record("verify", mistyped, verdict="undecided", corrected=True)
 
-    def commit_enrollment(self) -> Stored:
-        speaker = self.pending.commit(actor=self._actor)
-        self._look_up(speaker.name)
-        return Stored(speaker.name, speaker.speech_seconds)
+    def begin_enrollment(self, request: Enroll) -> PendingEnrollment:
+        name = request.enroll
+        if self.subjects.get(name) is None:
+            self._look_up(name)
+        try:
+            pending = PendingEnrollment(
+                self._roster,
+                name,
+                mode=request.mode,
+                groups=request.groups,
+                watchlists=request.watchlists,
+                consent=request.consent,
+                call_id=self._call_id,
+            )
+        except ConflictError as error:
+            if error.code == "already_enrolled":
+                raise ConflictError(
+                    f'{name} is enrolled already. "mode": "add" adds a call that is accepted.'
+                ) from None
+            raise
+        if request.mode == "add":  # to the voice that the call was accepted as, and not to one that has replaced it
+            self._roster.store.speakers.check_unchanged(name, self.subjects[name] or 0)
+        return pending
+
+    def commit_enrollment(
+        self, request: Enroll, pending: PendingEnrollment, enrollment: Enrollment, least_seconds: float | None
+    ) -> Stored:
+        enrolled = enrollment.finish(least_seconds=least_seconds, allow_several_voices=request.allow_several_voices)
+        speaker = pending.save(enrolled, actor=self._actor)
+        if request.mode == "add":
+            return Stored(speaker.name, speaker.speech_seconds, "add", speaker.groups)
+        with suppress(StoreError):  # The speaker is stored, and the answer must say so.
+            self._look_up(speaker.name)
+        return Stored(
+            speaker.name, speaker.speech_seconds, "new", speaker.groups, lookalikes(self._roster, speaker.name)
+        )
+
+    def note_refusal(self, refused: Refused, hit: str | None) -> None:
+        self._record("enroll_refused", refused.name, error=refused.code, watchlist_match=hit)
 
     def note_hit(self, state: Update | CallResult, claim: str | None) -> None:
         self._roster.store.audit.record_hit(state, claim=claim, actor=self._actor, call_id=self._call_id)
@@ -107,20 +156,24 @@ class CallAudit:
         store.attempts.end(self._attempt, accepted=isinstance(outcome, CallResult) and outcome.verdict == "accept")
         if isinstance(outcome, Failure):
             if (name := claim or self._identified) is not None or hit is not None:
-                store.audit.record(
-                    "verify" if claim else "identify",
-                    name,
-                    actor=actor,
-                    had_voice=name is not None and self.subjects.get(name) is not None,
-                    call_id=call_id,
-                    group=group if name else None,
-                    error=outcome.code,
-                    watchlist_match=hit,
-                )
+                action, group = "verify" if claim else "identify", group if name else None
+                self._record(action, name, group=group, error=outcome.code, watchlist_match=hit)
         elif claim is not None or self._identifies or outcome.watchlist_match is not None:
             store.audit.record_result(
-                outcome, claim=claim, actor=actor, call_id=call_id, group=group, ended_by=outcome.ended_by
+                outcome,
+                claim=claim,
+                actor=actor,
+                had_voice=self.confirmed is not None,
+                call_id=call_id,
+                group=group,
+                ended_by=outcome.ended_by,
             )
+
+    def _record(self, action: str, name: str | None, **details: Detail) -> None:
+        had_voice = name is not None and self.subjects.get(name) is not None
+        self._roster.store.audit.record(
+            action, name, actor=self._actor, had_voice=had_voice, call_id=self._call_id, **details
+        )
 
     def _look_up(self, name: str) -> None:
         self.subjects[name] = self._roster.store.speakers.enrollment_revisions([name]).get(name)

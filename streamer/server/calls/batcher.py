@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from streamer import Engine
 from streamer.arrays import Samples
@@ -23,6 +23,8 @@ _BEHIND_BYTES = 8000
 _BUSY_CALLS = 20
 _GATHER_SECONDS = 0.01
 _TURN_SECONDS = 0.001
+
+T = TypeVar("T")
 
 
 class Batcher:
@@ -48,6 +50,10 @@ class Batcher:
     def drop(self, stream: EngineStream) -> None:
         self._due.pop(stream, None)
 
+    def between_steps(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """For work on a stream that has ended, and so takes no more jobs."""
+        return asyncio.get_running_loop().run_in_executor(self._thread, work)
+
     async def run(self) -> None:
         period, behind = STEP_SECONDS, 1
         with self._thread:
@@ -66,7 +72,8 @@ class Batcher:
                 self.load.note_step(worked, self._engine_cpu + time.thread_time())
                 self._on_step(worked)
                 period = min(max(STEP_SECONDS, worked), 1.0)
-                await _rest(started + STEP_SECONDS, self._hurry, busy=len(due) >= _BUSY_CALLS)
+                busy, due = len(due) >= _BUSY_CALLS, {}  # An idle worker must not hold on to its last calls.
+                await _rest(started + STEP_SECONDS, self._hurry, busy=busy)
 
     async def _advance(self, due: dict[EngineStream, Callable[[], None]], seconds: float) -> None:
         step = self._thread.submit(self._step, [stream for stream in due if not stream.inbox.pauses], seconds)

@@ -7,10 +7,21 @@ from contextlib import suppress
 import msgspec
 
 from streamer.errors import StreamerError
-from streamer.server.calls.answers import Act, Answer, Found, Question, Read, Search, States, answer, unknown_call
+from streamer.server.calls.answers import (
+    Answer,
+    ClaimCall,
+    EnrollCall,
+    Found,
+    Question,
+    Read,
+    Search,
+    States,
+    answer,
+    unknown_call,
+)
 from streamer.server.calls.hub import Hub
 from streamer.server.calls.states import CallPage, CallQuery, CallState
-from streamer.transports.messages import Claim, Failure
+from streamer.transports.messages import Failure
 
 _READ_SECONDS = 3.0
 _ACT_SECONDS = 30.0
@@ -55,10 +66,7 @@ class Directory:
             raise _unavailable()
         raise unknown_call(call_id)
 
-    async def claim(self, call_id: str, claim: Claim) -> CallState:
-        return await self._act(Act(call_id, claim))
-
-    async def _act(self, act: Act) -> CallState:
+    async def act(self, act: ClaimCall | EnrollCall) -> CallState:
         match await self._ask((await self.state(act.call_id)).worker, act, _ACT_SECONDS):
             case States([state]):
                 return state

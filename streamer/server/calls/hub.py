@@ -1,10 +1,11 @@
 """The daemon's core, which knows no transport. MQTT, WebSocket, Twilio and uploads are its clients.
 
     call = hub.start(Start(encoding="pcmu", claim="alice"), emit, via="mqtt", call_id="c1")
-    call.audio(packet); call.claim(name); call.enroll(name, consent); call.end()
+    call.audio(packet); call.claim(name); call.enroll(Enroll(name, consent)); call.end()
 
-`emit` is then called on the event loop with `Ready`, an `Update` for every 250 ms of speech, `Stored` after an
-enrollment, and last of all exactly one `CallResult` or `Failure` (which may come without `Ready`). It must not block.
+`emit` is then called on the event loop with `Ready`, an `Update` for every 250 ms of speech, `Stored` or `Refused`
+for an enrollment, and exactly one `CallResult` or `Failure` (which may come without `Ready`). Only an enrollment's
+answer can follow that. It must not block.
 `streamer.transports.messages` has these types, `parse_request` and `encode_event`.
 """
 
@@ -12,7 +13,8 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any
 
 import msgspec
 
@@ -22,8 +24,10 @@ from streamer.errors import StreamerError
 from streamer.server.calls.audit import CallAudit, RepeatedCallError
 from streamer.server.calls.audit_writer import AuditWriter
 from streamer.server.calls.batcher import Batcher
+from streamer.server.calls.context import CallContext
+from streamer.server.calls.ended import EndedCalls
 from streamer.server.calls.erasures import Erasures
-from streamer.server.calls.live_call import CallContext, Emit, LiveCall
+from streamer.server.calls.live_call import Emit, LiveCall
 from streamer.server.calls.load import FULL_LOAD
 from streamer.server.calls.peers import Peers
 from streamer.server.calls.records import CallRecord, Records
@@ -43,6 +47,7 @@ from streamer.transports.messages import CallResult, Event, Failure, Metadata, S
 _CLOCK_SECONDS = 0.25
 _FAREWELL_SECONDS = 5.0
 _MAX_LINGERING = 500
+_MAX_LEARNING = 8
 
 log = logging.getLogger(__name__)
 
@@ -67,9 +72,17 @@ class Hub:
         self.threads = Threads()
         self.household = Household(roster, settings, self.threads)
         self.calls: dict[str, LiveCall] = {}
+        self._ended = EndedCalls(self.records, settings.calls.keep_ended_seconds)
         self.erasures = Erasures(roster.store, self.records, self.calls, self.threads, self.audit_writer)
         self._context = CallContext(
-            self.worker, settings.calls, self.threads, self.batcher, self.audit_writer, self._note
+            self.worker,
+            settings.calls,
+            self.threads,
+            self.batcher,
+            self.audit_writer,
+            self._note,
+            asyncio.Semaphore(_MAX_LEARNING),
+            self._spawn,
         )
         self.peers = Peers()
         self.webhooks: WebhookSender | None = None
@@ -130,10 +143,12 @@ class Hub:
         )
         self.records.open(record)
         call = self.calls[call_id] = LiveCall(self._context, request, record, audit, emit)
-        task = asyncio.create_task(call.run(is_new=is_new, everyone=everyone))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._spawn(call.run(is_new=is_new, everyone=everyone))
         return call
+
+    def call_to_enroll(self, call_id: str) -> LiveCall | None:
+        """A call that is live, or has just ended and still has its speech."""
+        return self.calls.get(call_id) or self._ended.get(call_id)
 
     async def judge(
         self, request: Start, recording: Iterable[Samples], *, via: str, everyone: bool = False
@@ -174,7 +189,8 @@ class Hub:
             return
         self.metrics.count(event, record.via)
         if isinstance(event, CallResult | Failure):
-            self.calls.pop(record.call_id, None)
+            if call := self.calls.pop(record.call_id, None):
+                self._ended.add(call)
             fields = ("code",) if isinstance(event, Failure) else ("verdict", "reason", "ended_by", "seconds")
             details = {field: getattr(event, field) for field in fields}
             log.info("call ended", extra={"call_id": record.call_id, "via": record.via, **details})
@@ -194,6 +210,7 @@ class Hub:
                     tasks.create_task(self.webhooks.run())
                 while True:
                     await asyncio.sleep(_CLOCK_SECONDS)
+                    self._ended.prune()
                     now = time.monotonic()
                     for call in list(self.calls.values()):
                         call.check_clock(now)
@@ -215,6 +232,11 @@ class Hub:
         await self.audit_writer.flush(_FAREWELL_SECONDS)
         if self.webhooks is not None:
             await self.webhooks.flush(_FAREWELL_SECONDS)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     def _admit(self) -> None:
         if self.draining.is_set():

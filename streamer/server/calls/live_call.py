@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -14,16 +14,27 @@ from streamer import Update
 from streamer.arrays import Samples
 from streamer.errors import StreamerError
 from streamer.server.calls.audit import CallAudit, RepeatedCallError
-from streamer.server.calls.audit_writer import AuditWriter
-from streamer.server.calls.batcher import Batcher
+from streamer.server.calls.context import CallContext
+from streamer.server.calls.enroller import Answer, Enroller, enrollment_disabled
 from streamer.server.calls.inbox import Inbox, Job
 from streamer.server.calls.records import CallRecord
 from streamer.server.calls.stream import EngineStream
-from streamer.server.calls.threads import Threads
-from streamer.server.settings import CallSettings
 from streamer.store import checked_name
 from streamer.transports.encodings import decoder_for
-from streamer.transports.messages import CallResult, EndedBy, Event, Failure, Findings, Metadata, Ready, Start
+from streamer.transports.messages import (
+    MAX_CLAIMS,
+    CallResult,
+    EndedBy,
+    Enroll,
+    EnrollAtStart,
+    Event,
+    Failure,
+    Findings,
+    Metadata,
+    Ready,
+    Refused,
+    Start,
+)
 
 MAX_BACKLOG_BYTES = 8 << 20
 MAX_TOTAL_BACKLOG_BYTES = 256 << 20
@@ -33,21 +44,11 @@ Emit = Callable[[Event], None]
 log = logging.getLogger(__name__)
 
 
-class CallContext(NamedTuple):
-    """What a worker's calls share. `note` hears every event before the call's transport does."""
-
-    worker: str
-    settings: CallSettings
-    threads: Threads
-    batcher: Batcher
-    audit_writer: AuditWriter
-    note: Callable[[CallRecord, Event], None]
-
-
 class LiveCall:
     """What `Hub.start` returns. Use it on the event loop.
 
-    No method blocks or raises: a fault ends the call with a `Failure`, and anything after the end is ignored.
+    No method blocks or raises: a fault ends the call with a `Failure`, and anything but `enroll` after the end is
+    ignored.
     Audio may follow the start at once; it waits until the call is ready. Await `outcome` through `asyncio.shield`.
     """
 
@@ -63,15 +64,19 @@ class LiveCall:
         self._ended_by: EndedBy = "end"
         self._requests: asyncio.Queue[Callable[[], Awaitable[None]] | None] = asyncio.Queue()
         self._recording: Iterable[Samples] | None = None
-        self._listening, self._enrolling = True, False
+        self._listening = True
+        self._claims = [] if start.claim is None else [start.claim]
+        self._enroller: Enroller | None = None
+        self._result: CallResult | None = None
         self._unsent: deque[Update] = deque()  # from an accept on, until the store has confirmed its speaker
         self._confirming = False
-        self._watchlist_match = (start.earlier or Findings()).watchlist_match
-        self._claim_settled = asyncio.Event()
+        self.watchlist_match = (start.earlier or Findings()).watchlist_match
         self._started = self._last_heard = time.monotonic()
         self._received_by_then, self._received_at_loss = 0, -1
         if start.enroll is not None:
-            self.enroll(start.enroll, start.consent)
+            record.note_request(checked_name(start.enroll))
+            if context.settings.allow_enrollment:  # Here, to be ahead of any audio. A refusal has to wait for `run`.
+                self.enroll(EnrollAtStart(start.enroll, start.consent, groups=start.groups))
 
     def audio(self, packet: bytes) -> None:
         """One packet in the call's encoding. It is decoded later, in the batched step."""
@@ -91,39 +96,95 @@ class LiveCall:
     async def caught_up(self) -> None:
         await self._after_audio(lambda: None)
 
+    @property
+    def allows_unenrolled(self) -> bool:
+        return self._start.allow_unenrolled
+
+    @property
+    def ending(self) -> CallResult | Failure | None:
+        """The outcome, as soon as it is known. It is sent once the enrollments that wait for it are answered."""
+        return self.outcome.result() if self.outcome.done() else self._result
+
+    @property
+    def has_speech(self) -> bool:
+        """Whether anything could be enrolled from it after its end."""
+        return self._context.settings.allow_enrollment and self._stream.is_open and self._stream.error is None
+
     def claim(self, name: str, metadata: Metadata | None = None) -> None:
-        """The caller says who they are. The same claim again is ignored; another one fails the call."""
+        """The caller says who they are. A name that the call has had is ignored. See `check_claim` for another."""
         try:
-            name, record = checked_name(name), self.record
-            if self._listening and metadata is not None:
-                record.metadata = metadata
-            if self._listening and name != record.claim:
-                if record.claim is not None or record.group is not None:
-                    raise StreamerError("The call has a claim or a group already, and keeps it.", code="claim_changed")
-                record.claim = name
+            name = checked_name(name)
+            if self._listening and name not in self._claims:
+                self.check_claim(name)
+                self._claims.append(name)
+                self.record.claim = self.record.claim or name
                 self._requests.put_nowait(partial(self._claim, name))
+            if self._listening and metadata is not None:
+                self.record.metadata = metadata
         except StreamerError as error:
             self.fail(error)
+
+    def check_claim(self, name: str) -> None:
+        """Only a claim on a name that has no voice can be corrected: it cannot have told the caller a score."""
+        is_open = not self._claims or (self.allows_unenrolled and self._audit.confirmed is None)
+        is_new = name not in self._claims and len(self._claims) < MAX_CLAIMS
+        if name != self.record.claim and not (is_open and is_new and self.record.group is None):
+            raise _claim_changed()
 
     async def claim_settled(self) -> None:
         """After `claim`: returns once its update has been sent, or the call has ended."""
-        await self._claim_settled.wait()
 
-    def enroll(self, name: str, consent: str | None) -> None:
-        """Enrolls the speech from here on. `Stored` follows at the end of the call, or after 30 s of speech."""
+        async def mark() -> None:
+            reached.set_result(None)
+
+        reached = asyncio.Future[Any]()
+        self._requests.put_nowait(mark)
+        await asyncio.wait([reached, self.outcome], return_when=asyncio.FIRST_COMPLETED)
+        await self.caught_up()
+
+    def enroll(self, request: Enroll, *, may_fail: bool = True) -> Awaitable[Answer | None]:
+        """`Stored` or `Refused` follows, also for a call that has just ended. See `refuse` for `may_fail`.
+
+        What is returned need not be awaited. It gives that answer, or None once the request waits for more speech.
+        """
+        name = None
         try:
-            name = checked_name(name)
+            name = checked_name(request.enroll)
+            if not self._context.settings.allow_enrollment:
+                raise enrollment_disabled()
+            return self._ask_enroller(msgspec.structs.replace(request, enroll=name), may_fail=may_fail)
         except StreamerError as error:
-            self.fail(error)
-        if not self._listening or name == self.record.enroll:
-            return
-        if self.record.enroll is not None:
-            self.fail(StreamerError("A call enrolls one speaker.", code="bad_request"))
-            return
-        self.record.enroll = name
-        self._inbox.pause()
-        self._queue_job(lambda: self._stream.enroll_into(self._audit.pending.enrollment))
-        self._requests.put_nowait(partial(self._begin_enrollment, name, consent))
+            refused = asyncio.Future[Answer | None]()
+            refused.set_result(self.refuse(error, name, may_fail=may_fail and not request.watchlists))
+            return refused
+
+    def refuse(self, error: StreamerError, name: str | None = None, *, may_fail: bool = True) -> Refused:
+        """Answers a request to enroll. If it `may_fail`, a call that has nothing else to tell ends with that error."""
+        if name is not None:
+            self.record.note_request(name)
+        self._answer(refused := Refused(name, error.code, str(error)), may_fail=may_fail and self._listening)
+        return refused
+
+    def on_engine(self, work: Callable[[], Any]) -> Awaitable[Any]:
+        """Done after the audio that has come so far, or without it if the call fails."""
+
+        async def result() -> Any:
+            await asyncio.wait([done, self.outcome], return_when=asyncio.FIRST_COMPLETED)
+            return done.result() if done.done() else await self._batcher.between_steps(work)
+
+        done = self._queue_job(work)
+        return result()
+
+    def let_go(self) -> None:
+        """Drops the speech of a call that has ended, which a reference cycle could otherwise keep for long."""
+
+        async def close() -> None:
+            if self._enroller is not None:
+                await self._enroller.until_answered()
+            await self._batcher.between_steps(self._stream.close)
+
+        if self._context.settings.keeps_speech:
+            self._context.spawn(close())
 
     def end(self, by: EndedBy = "end", *, interrupted: bool = False) -> None:
         """The result follows once all audio is heard. `interrupted` stops at once, and it is then never an accept."""
@@ -161,8 +222,8 @@ class LiveCall:
         try:
             await self._threads.store(self._open, is_new, everyone)
             self._send(Ready(self._context.worker))
-            if self._start.claim is not None:
-                self._claim_settled.set()
+            if self._start.enroll is not None and not self._context.settings.allow_enrollment:
+                raise enrollment_disabled()
             self._inbox.resume()
             while not self.outcome.done() and (request := await self._requests.get()):
                 await request()
@@ -171,35 +232,66 @@ class LiveCall:
             outcome = self.abandon(error)
         if not (isinstance(outcome, Failure) and outcome.code == RepeatedCallError.code):
             await self._context.audit_writer.write(
-                partial(self._audit.close, outcome, self.record.claim, self.record.group, self._watchlist_match)
+                partial(self._audit.close, outcome, self.record.claim, self.record.group, self.watchlist_match)
             )
         self._send(outcome)
+        if self._context.settings.learn_from_accepts:
+            await self._learn()
 
     def _open(self, is_new: bool, everyone: bool) -> None:
-        if not is_new and not self._audit.take():
+        audit, claim = self._audit, self._start.claim
+        if not is_new and not audit.take():
             raise RepeatedCallError(self.id)
-        self._stream.open(self._audit.opener(self._start, everyone=everyone))
-        self._audit.begin_attempt(self._start.claim)
+        voice = None if claim is None else audit.voice_of(claim, allow_unenrolled=self.allows_unenrolled)
+        self._stream.open(audit.opener(self._start, voice, everyone=everyone))
+        audit.begin_attempt(claim, voice)
+        if claim is not None and isinstance(voice, str):
+            self._stream.claim(voice, claim)
 
     async def _claim(self, name: str) -> None:
-        voiceprint = await self._threads.store(self._audit.late_claim, name)
-        self._queue_job(partial(self._stream.claim, voiceprint, name)).add_done_callback(
-            lambda _: self._claim_settled.set()
+        if (mistyped := self.record.claim) is not None and mistyped != name:
+            if self._audit.confirmed is not None:
+                raise _claim_changed()
+            self._context.audit_writer.submit(partial(self._audit.note_correction, mistyped))
+            self.record.claim = name
+            if self._enroller is not None:
+                self._enroller.note_claim(name)
+        voice = await self._threads.store(
+            partial(self._audit.late_claim, name, allow_unenrolled=self.allows_unenrolled)
         )
+        self._queue_job(partial(self._stream.claim, voice, name))
 
-    async def _begin_enrollment(self, name: str, consent: str | None) -> None:
-        if not self._context.settings.allow_enrollment:
-            raise StreamerError(
-                "Enrollment in calls is off. Start the daemon with --allow-enrollment.", code="enrollment_disabled"
-            )
-        await self._threads.store(self._audit.begin_enrollment, name, consent)
-        self._enrolling = True
-        self._inbox.resume()
+    def _ask_enroller(self, request: Enroll, *, may_fail: bool) -> Awaitable[Answer | None]:
+        is_plain, was_listening = request.mode == "new" and not request.watchlists, self._listening
 
-    async def _commit_enrollment(self) -> None:
-        if self._watchlist_match is not None:
-            raise StreamerError("The voice matches the watch list, so it is not enrolled.", code="watchlisted")
-        self._send(await self._threads.work(self._audit.commit_enrollment))
+        def report(answer: Answer) -> None:
+            # An error has ended the call, and has answered for what was asked during it.
+            if not (was_listening and isinstance(self.ending, Failure) and isinstance(answer, Refused)):
+                self._answer(answer, may_fail=may_fail and is_plain and was_listening)
+
+        self._enroller = self._enroller or Enroller(self._context, self, self._stream, self._audit)
+        settled = self._enroller.request(request, self._claims[-1] if self._claims else None, report)
+        self.record.note_request(request.enroll)
+        return settled
+
+    def _answer(self, answer: Answer, *, may_fail: bool) -> None:
+        if isinstance(answer, Refused):
+            self._context.audit_writer.submit(partial(self._audit.note_refusal, answer, self.watchlist_match))
+            is_judged = bool(self._claims) or self.record.group is not None
+            if may_fail and not is_judged and answer.code != "interrupted" and not self.outcome.done():
+                self.abandon(StreamerError(answer.message, code=answer.code))
+                return
+        self._tell(answer)
+
+    async def _learn(self) -> None:
+        """After the result, so as not to delay it, and with no wait before the request, so that the speech is still
+        there. A worker with no time for it passes the call over."""
+        result, learning = self.ending, self._context.learning
+        if not (isinstance(result, CallResult) and result.speaker and self._stream.call.strongly_accepted):
+            return
+        if self._enroller is None and not learning.locked():
+            async with learning:
+                await self._ask_enroller(Enroll(result.speaker, mode="add"), may_fail=False)
 
     async def _finish(self) -> CallResult | Failure:
         result: CallResult
@@ -212,16 +304,17 @@ class LiveCall:
         if not self.outcome.done():
             self._note_hit(result)
         await self._confirm_unsent()
-        if self._enrolling and not self.outcome.done() and not self._inbox.interrupted_by:
-            await self._commit_enrollment()
+        self._result = result
+        if self._enroller is not None:
+            await self._enroller.until_answered()
         if not self.outcome.done() and result.speaker is not None:
             await self._confirm(result.speaker)
         return self.outcome.result() if self.outcome.done() else result
 
     def _note_hit(self, state: Update | CallResult) -> None:
         """Logged at once, since the call may last for hours or be lost with its worker."""
-        if state.watchlist_match not in (None, self._watchlist_match):
-            self._watchlist_match = state.watchlist_match
+        if state.watchlist_match not in (None, self.watchlist_match):
+            self.watchlist_match = state.watchlist_match
             self._context.audit_writer.submit(partial(self._audit.note_hit, state, self.record.claim))
 
     async def _confirm(self, speaker: str) -> None:
@@ -269,9 +362,8 @@ class LiveCall:
                 self._requests.put_nowait(self._confirm_unsent)
         if stream.reached_limit:
             self.end("limit", interrupted=True)
-        if self._listening and self._enrolling and stream.enrollment_is_full:
-            self._enrolling = False
-            self._requests.put_nowait(self._commit_enrollment)
+        if self._enroller is not None:
+            self._enroller.wake()
         if stream.has_work:
             self._batcher.schedule(stream, self._after_step)
 
@@ -285,6 +377,8 @@ class LiveCall:
         self._inbox.clear()
         self._requests.put_nowait(None)
         self._send(Failure(error.code, str(error)))
+        if self._enroller is not None:
+            self._enroller.wake()
         return self.outcome.result()
 
     def _send(self, event: Event) -> None:
@@ -293,9 +387,15 @@ class LiveCall:
                 if self.record.metadata is not None:
                     event = msgspec.structs.replace(event, metadata=self.record.metadata)
                 self.outcome.set_result(event)
-                self._claim_settled.set()
-            self._context.note(self.record, event)
-            try:
-                self._emit(event)
-            except Exception:
-                log.exception("bug in a transport", extra={"call_id": self.id})
+            self._tell(event)
+
+    def _tell(self, event: Event) -> None:
+        self._context.note(self.record, event)
+        try:
+            self._emit(event)
+        except Exception:
+            log.exception("bug in a transport", extra={"call_id": self.id})
+
+
+def _claim_changed() -> StreamerError:
+    return StreamerError("The call has a claim or a group already, and keeps it.", code="claim_changed")

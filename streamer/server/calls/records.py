@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 
 from streamer.engine.events import Route, Update
-from streamer.transports.messages import CallResult, Event, Failure, Metadata
+from streamer.transports.messages import CallResult, Event, Failure, Metadata, Refused, Stored
 
 RECENT_CALLS = 1000
 TRACE_POINTS = 240
@@ -70,6 +70,7 @@ class CallRecord:
     claim: str | None = None
     group: str | None = None
     enroll: str | None = None
+    enrollment: Stored | Refused | None = None
     metadata: Metadata | None = None
     started_at: float = field(default_factory=time.time)
     ended_at: float | None = None
@@ -82,18 +83,28 @@ class CallRecord:
     subjects: dict[str, int | None] = field(default_factory=dict)
     erased: bool = False
 
+    def note_request(self, name: str) -> None:
+        """To enroll. `enrollment` is the answer to the latest."""
+        if name != self.enroll or not isinstance(self.enrollment, Stored):
+            self.enroll, self.enrollment = name, None
+
     def mentions(self) -> set[str]:
-        """The speakers whom the latest state names."""
-        state = self.state
-        return {*state.scores, *filter(None, [state.best_match, state.watchlist_match])} if state else set()
+        """The speakers whom the latest state and the enrollment name."""
+        state, alike = self.state, self.enrollment.lookalikes if isinstance(self.enrollment, Stored) else None
+        compared = (*state.scores, state.best_match, state.watchlist_match) if state else ()
+        return {*filter(None, compared), *(alike or ())}
 
     def drop_mentions(self, names: Set[str]) -> None:
         """For speakers whom the call was compared with, but is not about."""
+        if isinstance(stored := self.enrollment, Stored) and stored.lookalikes:
+            self.enrollment = msgspec.structs.replace(
+                stored, lookalikes=[one for one in stored.lookalikes if one not in names]
+            )
         if (state := self.state) is None:
             return
         changes: dict[str, object] = {"scores": {name: llr for name, llr in state.scores.items() if name not in names}}
         if state.watchlist_match in names:
-            changes["watchlist_match"] = None
+            changes |= {"watchlist_match": None, "watchlist_score": None}
         if state.best_match in names:
             changes |= {"best_match": None, "llr": None}
             self.trace = ScoreHistory()
@@ -128,6 +139,8 @@ class Records:
             best = heapq.nlargest(_KEPT_SCORES, event.scores.items(), key=lambda entry: entry[1])
             record.state = msgspec.structs.replace(event, scores=dict(best))
             self._retire(record)
+        elif isinstance(event, Stored | Refused):
+            record.enrollment = event
         elif isinstance(event, Failure):
             record.state, record.failure = None, event
             self._retire(record)

@@ -10,7 +10,7 @@ from streamer.engine.events import Route
 from streamer.server.calls.records import CallRecord, Point, Records
 from streamer.store.errors import timestamp
 from streamer.store.names import folded
-from streamer.transports.messages import EndedBy, Metadata
+from streamer.transports.messages import EndedBy, Metadata, Refused, Stored
 
 _MAX_PAGE = 100
 Outcome = Literal["accept", "reject", "undecided", "error"]
@@ -41,6 +41,7 @@ class CallState(msgspec.Struct, frozen=True, kw_only=True):
     watchlist_score: float | None = None
     false_accept_rate: float | msgspec.UnsetType = msgspec.UNSET
     model: str | msgspec.UnsetType = msgspec.UNSET
+    cohort_size: int | msgspec.UnsetType = msgspec.UNSET
     advice: str | msgspec.UnsetType | None = msgspec.UNSET
     ended_by: EndedBy | msgspec.UnsetType = msgspec.UNSET
     code: str | msgspec.UnsetType = msgspec.UNSET
@@ -51,6 +52,7 @@ class CallState(msgspec.Struct, frozen=True, kw_only=True):
     claim: str | None
     group: str | None
     enroll: str | None
+    enrollment: Stored | Refused | None
     started_at: str
     boundaries: tuple[float, float] | None
     reached_at: dict[str, float]
@@ -125,6 +127,7 @@ def state_of(record: CallRecord, worker: str, jensen_threshold: float, *, trace:
         claim=record.claim,
         group=record.group,
         enroll=record.enroll,
+        enrollment=record.enrollment,
         started_at=timestamp(record.started_at),
         boundaries=record.boundaries,
         reached_at=record.reached_at,

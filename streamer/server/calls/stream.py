@@ -1,18 +1,20 @@
 """The engine's side of one call: the work done on it off the event loop."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol, get_args
 
 import msgspec
 import numpy as np
 
-from streamer import Call, Enrollment, Update, Voiceprint
+from streamer import Call, Update, Voiceprint
 from streamer.arrays import Samples
+from streamer.decision.rule import Unclaimed
+from streamer.errors import StreamerError
+from streamer.server.calls.enrollment_speech import EnrollmentSpeech
 from streamer.server.calls.inbox import Inbox, Job
 from streamer.transports.encodings import Decoder
 from streamer.transports.messages import CallResult, EndedBy, Findings
 
-ENROLLMENT_SECONDS = 30
 _NOTHING = np.zeros(0, np.int16)
 
 
@@ -36,24 +38,26 @@ class EngineStream:
     def __init__(self, inbox: Inbox, decoder: Decoder, max_seconds: float, earlier: Findings) -> None:
         self.inbox = inbox
         self.error: Exception | None = None
-        self.reached_limit = False
+        self.reached_limit = self.was_cut_off = self.is_open = False
         self._decoder, self._seconds_left, self._earlier = decoder, max_seconds, earlier
         self._decoded: Samples = _NOTHING
         self._updates: list[Update] = []
-        self._enrollment: Enrollment | None = None
-        self._late_claim: tuple[Voiceprint, str] | None = None
+        self._latest: Update | None = None
+        self._gathering: list[EnrollmentSpeech] = []
+        self._late_claim: tuple[Voiceprint | Unclaimed, str] | None = None
 
     @property
     def has_work(self) -> bool:
         return bool(self.inbox) or len(self._decoded) > 0
 
-    @property
-    def enrollment_is_full(self) -> bool:
-        return self._enrollment is not None and self._enrollment.speech_seconds >= ENROLLMENT_SECONDS
-
     def open(self, opener: CallOpener) -> None:
         self._opener, self._sample_rate = opener, self._decoder.sample_rate
-        self.call = opener(sample_rate=self._sample_rate)
+        self.call, self.is_open = opener(sample_rate=self._sample_rate), True
+
+    def close(self) -> None:
+        if self.is_open:
+            del self.call
+        self._gathering, self.is_open = [], False
 
     def take(self, seconds: float) -> Samples:
         """At most this much of the audio that waits before the next job, to be fed to `call`."""
@@ -74,7 +78,9 @@ class EngineStream:
         return None if len(self._decoded) or self.error is not None else self.inbox.pop_job()
 
     def report(self, updates: list[Update]) -> None:
-        self._updates += map(self._earlier.applied_to, updates)
+        if updates:
+            self._updates += map(self._earlier.applied_to, updates)
+            self._latest = updates[-1]
 
     def fail(self, error: Exception) -> None:
         self.error = error
@@ -85,12 +91,22 @@ class EngineStream:
         updates, self._updates = self._updates, []
         return Progress(updates, self.call.cluster_posteriors, self.call.boundaries)
 
-    def claim(self, voiceprint: Voiceprint, name: str) -> None:
-        self._late_claim = (voiceprint, name)
-        self.report(self.call.claim(voiceprint, name=name))
+    def claim(self, voice: Voiceprint | Unclaimed, name: str) -> None:
+        """With the name's voiceprint, or with the reason why it has none."""
+        self._late_claim = (voice, name)
+        if not isinstance(voice, str):
+            self.report(self.call.claim(voice, name=name))
+            return
+        self.call.await_claim(voice)
+        if self._latest is not None and self._latest.reason in get_args(Unclaimed):  # A claim is answered at once.
+            self.report([msgspec.structs.replace(self._latest, reason=voice)])
 
-    def enroll_into(self, enrollment: Enrollment) -> None:
-        self._enrollment = enrollment
+    def gather(self, make: Callable[[Call], EnrollmentSpeech]) -> EnrollmentSpeech:
+        """What it makes is fed the call's audio from here on."""
+        if not self.is_open:
+            raise StreamerError("The call ended before it was heard.", code="call_finished")
+        self._gathering.append(speech := make(self.call))
+        return speech
 
     def hear(self, recording: Iterable[Samples]) -> Iterator[None]:
         """Apart from any batch, a chunk for each step of the iterator."""
@@ -104,8 +120,8 @@ class EngineStream:
     def finish(self, ended_by: EndedBy) -> CallResult:
         for _ in self.hear([self._decoder.flush()]):
             pass
-        cut_off_by = self._cut_off_by
-        result = self._earlier.applied_to(self.call.finish(interrupted=cut_off_by is not None))
+        self.was_cut_off = (cut_off_by := self._cut_off_by) is not None
+        result = self._earlier.applied_to(self.call.finish(interrupted=self.was_cut_off))
         return CallResult(**msgspec.structs.asdict(result), ended_by=cut_off_by or ended_by)
 
     @property
@@ -121,6 +137,8 @@ class EngineStream:
         if len(chunk) > (room := round(self._seconds_left * self._sample_rate)):
             chunk, self.reached_limit = chunk[:room], True
         self._seconds_left -= len(chunk) / self._sample_rate
-        if self._enrollment is not None and len(chunk) and not self.enrollment_is_full:
-            self._enrollment.feed(chunk, sample_rate=self._sample_rate)
+        if self._gathering and len(chunk):
+            self._gathering = [speech for speech in self._gathering if speech.is_filling]
+            for speech in self._gathering:
+                speech.feed(chunk, self._sample_rate)
         return chunk

@@ -33,6 +33,7 @@ async def keep_up(roster: Roster, threads: Threads, expire_days: float | None, a
 
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_repeat(SCRUB_SECONDS, partial(threads.store, tidy)))
+        tasks.create_task(_repeat(_COHORT_SECONDS, lambda: threads.work_in_turns(roster.site_voices.complete())))
         if expire_days is not None:
             seconds = min(EXPIRY_SECONDS, max(1.0, expire_days * 86400 / 10))
             tasks.create_task(_repeat(seconds, partial(threads.store, expire, expire_days)))

@@ -17,7 +17,7 @@ from streamer.server.http.site import VIA, Site
 from streamer.server.http.sockets import Socket, first_text, open_socket, send
 from streamer.server.webhooks.messages import ENROLLED, message
 from streamer.store import Speaker
-from streamer.store.enrolling import Lookalikes, PendingEnrollment
+from streamer.store.enrolling import PendingEnrollment, lookalikes
 from streamer.store.speakers import Mode
 from streamer.transports.encodings import decoder_for
 from streamer.transports.messages import Encoding, Request, SampleRate, Start, Stored, Text, parse_request
@@ -137,15 +137,8 @@ async def _commit(site: Site, pending: PendingEnrollment, *, compare: bool) -> E
     speaker = await site.hub.threads.work(partial(pending.commit, actor=site.actor))
     await site.hub.erasures.catch_up()
 
-    def lookalikes() -> list[str] | None:
-        try:
-            others = Lookalikes(site.hub.roster)
-            return None if others.skipped else others.of(speaker.name)
-        except StreamerError:
-            return None  # the speaker is stored, and the answer must say so
-
-    found = await site.hub.threads.work(lookalikes) if compare else None
+    found = await site.hub.threads.work(lookalikes, site.hub.roster, speaker.name) if compare else None
     if webhooks := site.hub.webhooks:
-        stored = msgspec.to_builtins(Stored(speaker.name, speaker.speech_seconds))
+        stored = msgspec.to_builtins(Stored(speaker.name, speaker.speech_seconds, pending.mode, speaker.groups, found))
         webhooks.send("", message(ENROLLED, stored | {"call_id": None, "via": VIA}))
     return Enrolled(**msgspec.structs.asdict(speaker), lookalikes=found)

@@ -46,6 +46,12 @@ FIELDS = {
     "group": "The group in which to look for the caller.",
     "enroll": "The name under which the voice is enrolled.",
     "watchlist": "A group whose members bar an accept, or several.",
+    "allow_unenrolled": "Go on hearing and screening the call if the claimed name has no voice.",
+    "enrollment": "The answer to the latest request to enroll, else null.",
+    "allow_several_voices": "For a watch list: enroll the speech even if it seems to hold more than one voice.",
+    "Enroll.mode": "`add` adds a call that ends accepted to its speaker.",
+    "Enroll.groups": "The groups to join.",
+    "Enroll.watchlists": "The watch lists to join. With any, this lists a fraudster, and needs no consent.",
     "mode": "`add` and `replace` are for a name that is enrolled already.",
     "progress": "From 0 to 1, where more speech would help little.",
     # Speakers and groups

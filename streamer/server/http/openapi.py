@@ -15,11 +15,11 @@ from streamer.server.http.enrolling import EnrollmentStart, Progress
 from streamer.server.http.errors import STATUSES
 from streamer.server.http.glossary import FIELDS
 from streamer.server.http.routes import Handler, Route
-from streamer.server.http.streaming import CallStart, Control
+from streamer.server.http.streaming import CallClaim, CallEnroll, CallStart
 from streamer.transports.messages import Failure, Ready
 
 Json = dict[str, Any]
-_SOCKET_MESSAGES = (CallStart, Control, Ready, Update, EnrollmentStart, Progress)
+_SOCKET_MESSAGES = (CallStart, CallClaim, CallEnroll, Ready, Update, EnrollmentStart, Progress)
 _AUDIO_BODY = (
     "The audio file itself, not a form: WAV, FLAC, MP3, M4A, Ogg, WebM or AMR. "
     "With curl, use `--data-binary`, since `-d` drops some of a file's bytes."

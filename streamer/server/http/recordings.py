@@ -36,6 +36,10 @@ class VerifyQuery(FileQuery, frozen=True, kw_only=True):
     false_accept_rate: Annotated[float | None, Meta(description="A stricter rate than the daemon's.")] = None
 
 
+class ClaimQuery(VerifyQuery, frozen=True, kw_only=True):
+    allow_unenrolled: Annotated[bool, Meta(description="Screen the recording even if the name has no voice.")] = False
+
+
 class IdentifyQuery(VerifyQuery, frozen=True, kw_only=True):
     group: Annotated[Text | None, Meta(description="Whom to look among. By default, all on no watch list.")] = None
 
@@ -47,7 +51,7 @@ class Judgment(CallResult, frozen=True, kw_only=True, tag="result"):
 
 
 @routes("POST", "/speakers/{name}/verify", Role.GATEWAY)
-async def verify(site: Site, name: str, query: VerifyQuery, audio: bytes) -> Judgment:
+async def verify(site: Site, name: str, query: ClaimQuery, audio: bytes) -> Judgment:
     """Verify that a recording is this speaker.
 
     The status is 200 whatever the verdict. Unless it is `accept`, the claim counts toward the attempt limit.
@@ -81,6 +85,7 @@ async def _judge(
             group=group,
             watchlist=query.watchlist or None,
             metadata=metadata,
+            allow_unenrolled=isinstance(query, ClaimQuery) and query.allow_unenrolled,
             false_accept_rate=query.false_accept_rate,
         )
         call_id, result = await site.hub.judge(request, stream.chunks, via=VIA, everyone=True)

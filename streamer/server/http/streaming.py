@@ -4,6 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import Literal
 
+import msgspec
 from aiohttp import WSMsgType, web
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from streamer.engine.events import Update
 from streamer.errors import StreamerError
 from streamer.server.calls.live_call import LiveCall
 from streamer.server.http.access import Role, bearer
+from streamer.server.http.enrolling import End
 from streamer.server.http.site import Site
 from streamer.server.http.sockets import (
     FAREWELL_SECONDS,
@@ -23,11 +25,11 @@ from streamer.server.http.sockets import (
 )
 from streamer.transports.messages import (
     CallResult,
+    Claim,
+    Enroll,
     Event,
     Failure,
-    Request,
     Start,
-    Text,
     encode_event,
     metadata_in,
     parse_request,
@@ -45,21 +47,24 @@ class CallStart(Start, frozen=True, kw_only=True):
     call_id: str | None = None
 
 
-class Control(Request, frozen=True):
-    """`end` stands alone, `claim` takes `claim`, and `enroll` takes `enroll` and `consent`."""
+class CallClaim(Claim, frozen=True, kw_only=True):
+    event: Literal["claim"]
 
+
+class CallEnroll(Enroll, frozen=True, kw_only=True):
+    event: Literal["enroll"]
+
+
+class Control(msgspec.Struct, frozen=True):
     event: Literal["end", "claim", "enroll"]
-    claim: Text | None = None
-    enroll: Text | None = None
-    consent: Text | None = None
 
 
 async def stream_call(site: Site, request: web.Request) -> Socket:
     """Stream a call.
 
-    Send a `CallStart`, then binary audio, then `{"event": "end"}`; a `Control` may come between. The answers are
-    `ready`, an `update` for every 250 ms of speech, and one `result` or `error`. A call whose socket closes or falls
-    idle before its end is never accepted.
+    Send a `CallStart`, then binary audio, then `{"event": "end"}`; a `CallClaim` or a `CallEnroll` may come between.
+    The answers are `ready`, an `update` for every 250 ms of speech, `enrolled` or `refused` for an enrollment, and one
+    `result` or `error`. A call whose socket closes or falls idle before its end is never accepted.
     """
     async with open_socket(request) as socket:
         text = await first_text(socket)
@@ -95,16 +100,19 @@ async def _listen(site: Site, socket: Socket, call: LiveCall, token: str | None)
             continue
         if message.type is not WSMsgType.TEXT:
             return False
-        match parse_request(message.data, Control):
-            case Control("end", None, None, None):
+        match parse_request(message.data, Control).event:
+            case "end":
+                parse_request(message.data, End)
                 return True
-            case Control("claim", str(name), None, None):
-                call.claim(name)
-            case Control("enroll", None, str(name), str(consent)):
-                site.access.require(Role.ADMIN, token)
-                call.enroll(name, consent)
-            case _:
-                raise StreamerError(f"The message has the wrong fields. {Control.__doc__}", code="bad_request")
+            case "claim":
+                claim = parse_request(message.data, CallClaim)
+                call.claim(claim.claim, claim.metadata)
+            case "enroll":
+                try:
+                    site.access.require(Role.ADMIN, token)
+                    call.enroll(parse_request(message.data, CallEnroll))
+                except StreamerError as error:
+                    call.refuse(error)
 
 
 async def _tell(socket: Socket, unsent: asyncio.Queue[Event], call_id: str) -> None:

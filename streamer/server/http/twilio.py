@@ -19,7 +19,7 @@ async def stream_twilio(site: Site, request: web.Request) -> Socket:
     """Take a Twilio Media Stream.
 
     Twilio's signature stands in for the token. The stream's custom parameters give `claim` or `group`, `watchlist`,
-    `false_accept_rate` and `metadata`, and the call's id is its `CallSid`.
+    `false_accept_rate`, `allow_unenrolled` and `metadata`, and the call's id is its `CallSid`.
     """
     try:
         _check_signature(site, request)

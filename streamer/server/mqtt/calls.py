@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 
 from streamer.errors import StreamerError
+from streamer.server.calls.ended import speech_gone
 from streamer.server.calls.hub import Hub
 from streamer.server.calls.live_call import LiveCall
 from streamer.server.mqtt.results import publish_event
@@ -19,6 +20,7 @@ from streamer.transports.messages import (
     Failure,
     Metadata,
     Ready,
+    Refused,
     Start,
     metadata_in,
     parse_request,
@@ -26,6 +28,9 @@ from streamer.transports.messages import (
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.client import Client
 
+OVER_MQTT = ("mqtt", "topic", "hermes")
+# Every worker hears these, because one may come after its call has ended.
+_ENROLLS = topics.call(topics.ANY, "enroll")
 _MAX_PENDING_REFUSALS = 100
 _MAX_ID_IN_A_TOPIC = 1024
 
@@ -43,8 +48,8 @@ class CallTopics:
 
     def filters(self) -> dict[str, int]:
         if not self._share:
-            return {self._starts: 1} | _filters(topics.ANY)
-        starts = {} if self._hub.draining.is_set() else {self._starts: 1}
+            return {self._starts: 1, _ENROLLS: 1} | _filters(topics.ANY)
+        starts = {_ENROLLS: 1} | ({} if self._hub.draining.is_set() else {self._starts: 1})
         return starts | {name: qos for call in self.by_audio_topic.values() for name, qos in _filters(call.id).items()}
 
     def leave_share(self) -> None:
@@ -55,6 +60,9 @@ class CallTopics:
         if not topic.startswith(topics.CALLS):
             return
         call_id, _, action = topic.removeprefix(topics.CALLS).partition("/")
+        if action == "enroll":
+            self._enroll(call_id, payload)
+            return
         call = self.by_audio_topic.get(topics.call(call_id, "audio"))
         if call is None:
             if action == "start" and len(call_id) <= _MAX_ID_IN_A_TOPIC:
@@ -67,11 +75,21 @@ class CallTopics:
             elif action == "claim":
                 claim = parse_request(payload, Claim)
                 call.claim(claim.claim, claim.metadata)
-            elif action == "enroll":
-                request = parse_request(payload, Enroll)
-                call.enroll(request.enroll, request.consent)
         except StreamerError as error:
             call.fail(error)
+
+    def _enroll(self, call_id: str, payload: bytes) -> None:
+        """The broker's users have no say in calls that came over HTTP."""
+        if (record := self._hub.records.get(call_id)) is None or record.via not in OVER_MQTT:
+            return
+        if (call := self._hub.call_to_enroll(call_id)) is None:
+            gone = speech_gone(self._hub.settings.calls)
+            publish_event(self._client, call_id, Refused(None, gone.code, str(gone)))
+            return
+        try:
+            call.enroll(parse_request(payload, Enroll))
+        except StreamerError as error:
+            call.refuse(error)
 
     def _start(self, call_id: str, payload: bytes) -> None:
         if self._hub.records.get(call_id) is not None:
@@ -126,4 +144,4 @@ class CallTopics:
 
 def _filters(call_id: str) -> dict[str, int]:
     # Audio comes at QoS 0 whatever the gateway chose: an acknowledgement for each packet would double its cost.
-    return {topics.call(call_id, action): int(action != "audio") for action in ("audio", "claim", "enroll", "end")}
+    return {topics.call(call_id, action): int(action != "audio") for action in ("audio", "claim", "end")}

@@ -6,7 +6,7 @@ from functools import partial
 
 from streamer.server.calls.answers import answer_peer
 from streamer.server.calls.hub import Hub
-from streamer.server.mqtt.calls import CallTopics
+from streamer.server.mqtt.calls import OVER_MQTT, CallTopics
 from streamer.server.mqtt.satellites import Satellites
 from streamer.server.mqtt.share import Share
 from streamer.server.mqtt.site_topics import SiteTopics
@@ -16,7 +16,6 @@ from streamer.transports.mqtt.broker import Broker
 from streamer.transports.mqtt.client import Client
 from streamer.transports.mqtt.connection import Message
 
-_OVER_MQTT = ("mqtt", "topic", "hermes")
 log = logging.getLogger(__name__)
 
 
@@ -89,5 +88,5 @@ class _Service:
     def _on_disconnect(self) -> None:
         self._online = False
         for call in self._hub.calls.values():
-            if call.record.via in _OVER_MQTT:
+            if call.record.via in OVER_MQTT:
                 call.contact_lost()

@@ -49,6 +49,7 @@ class SiteTopics:
             claim=fields.get("claim"),
             group=fields.get("group", settings.group),
             watchlist=settings.watchlist,
+            allow_unenrolled=settings.allow_unenrolled,
             needs_end=self._end is not None,
         )
         try:

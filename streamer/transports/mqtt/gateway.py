@@ -9,7 +9,21 @@ from functools import partial
 import msgspec
 
 from streamer.engine.events import Update
-from streamer.transports.messages import CallResult, Claim, End, Event, Failure, Ready, Start, check_call_id
+from streamer.transports.messages import (
+    MAX_CLAIMS,
+    CallResult,
+    Claim,
+    End,
+    Enroll,
+    Event,
+    Failure,
+    Metadata,
+    Ready,
+    Refused,
+    Start,
+    Stored,
+    check_call_id,
+)
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.broker import Broker
 from streamer.transports.mqtt.client import Client
@@ -18,37 +32,38 @@ from streamer.transports.mqtt.history import CallHistory
 MAX_RETRIES = 3
 _ANSWER_SECONDS = 15.0
 _NO_WORKER_SECONDS = 3.0
-_KINDS = ("ready", "score", "enrolled", "result", "error")
+_KINDS = ("ready", "score", "enrolled", "refused", "result", "error")
 _EVENTS = msgspec.json.Decoder(Event)
 
 log = logging.getLogger(__name__)
 
 
 class Gateway:
-    """Run `client.run` as a task. `on_claim` hears the claims that anyone publishes, with their call's id."""
+    """Run `client.run` as a task. `on_request` hears each `claim` and `enroll` that anyone publishes: the call's id,
+    the action and the payload."""
 
-    def __init__(self, broker: Broker, *, on_claim: Callable[[str, bytes], None] | None = None) -> None:
+    def __init__(self, broker: Broker, *, on_request: Callable[[str, str, bytes], None] | None = None) -> None:
         self.client = Client(broker, on_message=self._on_message, on_connect=self._on_connect)
         self.connected = asyncio.Event()
         self.workers: set[str] = set()
         self.calls: dict[str, OutgoingCall] = {}
-        self._on_claim = on_claim
+        self._on_request = on_request
 
     def _on_connect(self) -> None:
         self.workers.clear()
-        claims = {topics.call(topics.ANY, "claim"): 1} if self._on_claim else {}
-        self.client.subscribe({topics.status(topics.ANY): 1} | claims, then=self.connected.set)
+        requests = {topics.call(topics.ANY, action): 1 for action in ("claim", "enroll")} if self._on_request else {}
+        self.client.subscribe({topics.status(topics.ANY): 1} | requests, then=self.connected.set)
         for call in list(self.calls.values()):
             call.restart("the broker was lost")  # and with it audio, and perhaps the result
 
     def _on_message(self, topic: str, payload: bytes, retained: bool) -> None:
-        _, root, name, _ = topic.split("/")
+        _, root, name, action = topic.split("/")
         if root == "workers":
             self._on_status(name, online=payload == topics.ONLINE)
         elif retained:
             return
-        elif root == "calls" and self._on_claim:
-            self._on_claim(name, payload)
+        elif root == "calls" and self._on_request:
+            self._on_request(name, action, payload)
         elif call := self.calls.get(name):
             try:
                 event = _EVENTS.decode(payload)
@@ -91,6 +106,8 @@ class OutgoingCall:
         self._gateway, self._client, self._on_event = gateway, gateway.client, on_event
         # If this process dies, its calls fall idle, and that must not pass for a hang-up.
         self._start = msgspec.structs.replace(start, needs_end=True)
+        self._enrolls: list[Enroll] = []  # those that have had no answer
+        self._claim_has_voice = False
         self._end: End | None = None
         self._retries, self._subscribed = 0, False
         self._timer: asyncio.TimerHandle | None = None
@@ -109,13 +126,32 @@ class OutgoingCall:
         if self.worker is not None:
             self._client.publish(self._audio_topic, b"")
 
-    def claim(self, name: str) -> None:
-        """A second name goes to the worker too, which ends the call with `claim_changed`."""
+    @property
+    def metadata(self) -> Metadata | None:
+        return self._start.metadata
+
+    @property
+    def has_final_claim(self) -> bool:
+        """Whether another claim would void the call, and not correct it."""
+        return bool(self.claims) and (self._claim_has_voice or not self._start.allow_unenrolled)
+
+    def claim(self, name: str, metadata: Metadata | None = None) -> None:
+        """Another name goes to the worker too, which takes it as a correction or ends the call with `claim_changed`."""
         name = unicodedata.normalize("NFC", name)
-        if name not in self.claims and len(self.claims) < 2:
+        is_new = name not in self.claims and len(self.claims) <= MAX_CLAIMS
+        if is_new:
             self.claims.append(name)
-            if self.worker is not None:
-                self._send_claim(name)
+        if has_news := metadata not in (None, self._start.metadata):
+            self._start = msgspec.structs.replace(self._start, metadata=metadata)
+        if (is_new or has_news) and self.worker is not None:
+            self._send("claim", Claim(name, metadata))
+
+    def enroll(self, request: Enroll, *, is_published: bool = False) -> None:
+        """It is kept for a retry until it is answered. One that `is_published` under this id needs no passing on."""
+        if request not in self._enrolls:
+            self._enrolls = [*self._enrolls[-MAX_CLAIMS:], request]
+        if not is_published and (self.worker is not None or self.is_over):
+            self._send("enroll", request)
 
     def end(self, *, broken: bool = False) -> None:
         self._end = End(broken or self.history.lost_unsent_audio)
@@ -131,6 +167,9 @@ class OutgoingCall:
     def hear(self, event: Event) -> None:
         if isinstance(event, Update | CallResult):
             self.history.note(event)
+            self._claim_has_voice = event.best_match is not None
+        elif isinstance(event, Stored | Refused):
+            self._enrolls = [one for one in self._enrolls if unicodedata.normalize("NFC", one.enroll) != event.name]
         if _another_worker_may_help(event) and len(self._gateway.workers) > 1 and self._retries < MAX_RETRIES:
             self.restart("its worker is full or shutting down")
         elif isinstance(event, CallResult | Failure):
@@ -167,15 +206,17 @@ class OutgoingCall:
         self.worker = worker
         self._expect_answer(None)
         for name in self.claims:
-            if name != self._start.claim:
-                self._send_claim(name)
+            if name != self._start.claim or self._start.metadata is not None:
+                self._send("claim", Claim(name, self._start.metadata))
         for packet in self.history.packets:
             self._client.publish(self._audio_topic, packet)
+        for request in self._enrolls:
+            self._send("enroll", request)
         if self._end is not None:
             self.end(broken=self._end.broken)
 
-    def _send_claim(self, name: str) -> None:
-        self._client.publish(topics.call(self.id, "claim"), msgspec.json.encode(Claim(name)), qos=1)
+    def _send(self, action: str, request: Claim | Enroll) -> None:
+        self._client.publish(topics.call(self.id, action), msgspec.json.encode(request), qos=1)
 
     def _expect_answer(self, seconds: float | None) -> None:
         if self._timer is not None:

@@ -35,7 +35,7 @@ class CallHistory:
         if isinstance(state, Result) and state.reason == "interrupted":
             return  # it says how this hearing ended, and nothing about the caller
         state = self.findings.applied_to(state)
-        found = Findings(state.verdict, state.reason, state.speaker, state.watchlist_match)
+        found = Findings(state.verdict, state.reason, state.speaker, state.watchlist_match, state.watchlist_score)
         if settled := found.bars_accept or found.verdict == "accept":
             self.findings = found
         self._voice_is_unjudged = not settled and state.speech_seconds >= _VOICE_SECONDS

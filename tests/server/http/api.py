@@ -96,7 +96,7 @@ def receive(socket):
 def until_last(socket):
     """The events up to the result, the error or the enrollment that ends the socket."""
     events = [receive(socket)]
-    while events[-1]["event"] not in ("result", "error") and "lookalikes" not in events[-1]:
+    while events[-1]["event"] not in ("result", "error") and "enrolled_at" not in events[-1]:
         events.append(receive(socket))
     return events
 

@@ -17,7 +17,7 @@ def call_of(voice, seconds=None):
 
 
 def test_an_upload_scores_as_it_does_in_python(api, engine, voiceprints):
-    call = engine.verify(voiceprints["alice"], sample_rate=CLIP_RATE)
+    call = engine.verify(voiceprints["alice"], sample_rate=CLIP_RATE, cohort=voiceprints)
     call.feed(clip("alice", "call"))
     result = api.post(VERIFY, clip_path("alice", "call").read_bytes(), token=GATEWAY_TOKEN).json
     assert (result["event"], result["verdict"], result["speaker"]) == ("result", "accept", "alice")

@@ -9,7 +9,7 @@ from tests.server.rig import new_id, pcm
 
 
 def test_a_call_gives_the_events_of_the_engine(api, engine, voiceprints):
-    call = engine.verify(voiceprints["alice"], sample_rate=8000)
+    call = engine.verify(voiceprints["alice"], sample_rate=8000, cohort=voiceprints)
     expected = call.feed(pcm("alice"))
     with api.socket() as socket:
         ready = start(socket, token=GATEWAY_TOKEN, claim="alice")

@@ -149,3 +149,22 @@ def test_behind_a_proxy_the_public_url_is_what_counts(rig):
 )
 def test_the_forms_of_a_url_that_twilio_may_sign(url, signed, valid):
     assert is_signed(sign(signed), url, TWILIO_TOKEN) == valid
+
+
+def test_a_first_caller_is_screened_and_then_enrolled_over_http(api):
+    parameters = {
+        "claim": "newcomer",
+        "allow_unenrolled": "true",
+        "watchlist": '["fraudsters"]',
+        "metadata": '{"ticket": 17}',
+    }
+    with dial(api) as socket:
+        stream = Stream(socket, parameters)
+        stream.talk(inbound="bob")
+        stream.stop()
+        state = api.ended(stream.sid)
+    assert (state["reason"], state["metadata"]) == ("not_enrolled", {"ticket": 17})
+    path, request = f"/calls/{stream.sid}/enroll", {"enroll": "newcomer", "consent": "form 7"}
+    assert api.post(path, request, token=GATEWAY_TOKEN).error == (403, "forbidden")
+    assert api.post(path, request | {"enroll": "alice"}).error == (409, "already_enrolled")
+    assert api.post(path, request).json["enrollment"]["lookalikes"] == ["bob"]

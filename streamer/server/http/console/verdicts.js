@@ -16,6 +16,8 @@ export const REASONS = {
   too_short: ["Too little speech", "It takes a full sentence or two to decide."],
   no_speech: ["No speech heard", "If someone spoke, check the microphone or the line."],
   no_claim: ["No claim made", "Ask who is calling, so that the voice can be compared with theirs."],
+  not_enrolled: ["Not enrolled", `This name has no voice yet. ${OTHER_WAY}`],
+  opted_out: ["Opted out", `This customer does not want their voice used. ${OTHER_WAY}`],
   interrupted: ["The call was cut off", "It was not heard to its end, so no accept stands. Verify again."],
   wrong_sample_rate: ["The sample rate is wrong", "Correct the sample rate in the program that sends the audio."],
 };
