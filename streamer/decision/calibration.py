@@ -15,6 +15,7 @@ LOWEST_RATE = 1e-5
 SECONDS_TO_ACCEPT = 1.25
 """Of speech, while a call goes on. A shorter utterance is judged at its end."""
 SHORTEST_UTTERANCE = 0.5
+_SAME_PROBE = 0.999
 
 
 class Line(IntEnum):
@@ -90,6 +91,20 @@ class Thresholds(_Fitted, frozen=True):
     one_voice: float
 
 
+class Impostors(_Fitted, frozen=True):
+    """The cosines between the enrollments of different voices: their mean, and their deviation above it."""
+
+    mean: float
+    spread: float
+
+
+class Alignment(_Fitted, frozen=True):
+    """Takes a cosine to the scale that the calibration was fitted on."""
+
+    scale: float
+    shift: float
+
+
 class Calibration(_Fitted, frozen=True):
     system: str
     view_weights: dict[str, list[float]]
@@ -100,6 +115,16 @@ class Calibration(_Fitted, frozen=True):
     thresholds: Thresholds
     change: ChangeCalibration
     probe: list[float] | None = None
+    external_impostors: list[Impostors] = []
+    """That view's, for the same two lines as its weights. Another ONNX model is aligned to them."""
+    alignments: dict[str, Alignment] = {}
+    """For the views that differ from those it was fitted to."""
+
+
+def same_model(probe: list[float] | None, other: list[float] | None) -> bool:
+    if probe is None or other is None:
+        return probe == other
+    return len(probe) == len(other) and np.dot(probe, other) > _SAME_PROBE
 
 
 def checked_rate(rate: object, highest: float, why: str) -> float:

@@ -14,6 +14,7 @@ import safetensors.numpy
 from streamer.channel.selector import Selector
 from streamer.decision.calibration import Calibration
 from streamer.embedding.backend import Backend
+from streamer.engine.migration import OldIndex, migrate
 from streamer.errors import ModelError
 from streamer.gmm.mixture import Mixture
 
@@ -54,7 +55,11 @@ class Bundle:
         self.calibrations: list[Calibration] = []
         if folder is not None:
             index = _read_index(folder)
-            self._digests, self.calibrations = index.sha256, index.calibrations
+            self._digests = index.sha256
+            if isinstance(index, OldIndex):
+                migrate(self, index.calibrations, Bundle.open(None))
+            else:
+                self.calibrations = index.calibrations
 
     @staticmethod
     def open(folder: str | Path | None) -> "Bundle":
@@ -109,12 +114,12 @@ def _read(path: Path) -> bytes:
         raise ModelError(f"{path.parent} is not a whole model bundle: {path.name}: {error.strerror}.") from error
 
 
-def _read_index(folder: Path) -> _Index:
+def _read_index(folder: Path) -> _Index | OldIndex:
     data = _read(folder / _INDEX)
     try:
-        if (version := msgspec.json.decode(data, type=_Version).format) != FORMAT:
-            raise ModelError(f"{folder} is a bundle of format {version}, and this release reads format {FORMAT}.")
-        index = msgspec.json.decode(data, type=_Index)
+        if (version := msgspec.json.decode(data, type=_Version).format) not in (1, FORMAT):
+            raise ModelError(f"{folder} is a bundle of format {version}, and this release reads 1 to {FORMAT}.")
+        index: _Index | OldIndex = msgspec.json.decode(data, type=_Index if version == FORMAT else OldIndex)
     except msgspec.DecodeError as error:
         raise ModelError(f"{folder / _INDEX} is damaged: {error}.") from error
     if any(Path(name).name != name for name in index.sha256):

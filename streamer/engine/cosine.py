@@ -96,7 +96,7 @@ class CosineScorer:
         self, reading: Reading, streams: Sequence[RunningStats], states: Sequence[tuple[int, Claim]], *, final: bool
     ) -> Iterator[tuple[list[int], Comparison]]:
         """One pass for all single claims at a site, and one matrix product for each larger group."""
-        calls = self.views.of_calls(reading)
+        calls = self.call_vectors(reading)
         together = defaultdict(list)
         for index, (_, claim) in enumerate(states):
             together[claim.cohort, claim.group if len(claim.facts) > 1 else None].append(index)
@@ -108,6 +108,9 @@ class CosineScorer:
             own = np.array([claim.templates[0, line] for claim, line in zip(claims, some.line.tolist(), strict=True)])
             facts = np.array([claim.facts for claim in claims])
             yield indices, self._comparison(some, np.vecdot(some.vectors, own)[:, None], facts, claims[0].cohort)
+
+    def call_vectors(self, reading: Reading) -> CallVectors:
+        return self.views.of_calls(reading)
 
     def against_all(self, calls: CallVectors, claim: Claim) -> Comparison:
         similarity = _similarities(calls.vectors, calls.line, claim.templates)

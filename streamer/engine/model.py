@@ -9,7 +9,7 @@ import numpy as np
 from streamer.arrays import Floats
 from streamer.audio.gate import Gate
 from streamer.audio.rate_check import RateCheck
-from streamer.decision.calibration import Calibration
+from streamer.decision.calibration import Calibration, same_model
 from streamer.embedding.backend import Backend
 from streamer.embedding.embedder import Embedder
 from streamer.embedding.encoder import EncoderEmbedder
@@ -17,20 +17,20 @@ from streamer.embedding.external import ExternalEmbedder, ExternalModel
 from streamer.embedding.mixtures import CmsEmbedder, TransformEmbedder
 from streamer.embedding.network import NetworkEmbedder
 from streamer.embedding.windows import WindowEmbedder
+from streamer.engine.aligned import AlignedScorer
 from streamer.engine.analysis import Analyzer, Reading
 from streamer.engine.bundle import Bundle, Mixtures
 from streamer.engine.cosine import CosineScorer
 from streamer.engine.exact import ExactScorer
 from streamer.engine.scorer import AnyScorer
 from streamer.engine.system import System
-from streamer.engine.views import EXTERNAL, Views
+from streamer.engine.views import EXTERNAL, VIEWS, Views
 from streamer.engine.voiceprint import Recording
 from streamer.errors import ModelError
 
 SELECTOR_STRIDE = 9
 WATCHER = "network"
 """The embedder that watches every call for a change of voice, whether or not the system scores by it."""
-_SAME_PROBE = 0.999
 
 
 class Model:
@@ -42,13 +42,15 @@ class Model:
         self.probe = external.probe if external else None
         self._calibration = next((c for c in bundle.calibrations if c.system == system.name and self._fits(c)), None)
 
-        embedders = {name: load_embedder(name, bundle, self.mixtures, external) for name in (WATCHER, *system.views)}
+        weighed = self._calibration.view_weights if self._calibration else {}
+        views = sorted({*system.views, *weighed}, key=VIEWS.index)
+        embedders = {name: load_embedder(name, bundle, self.mixtures, external) for name in (WATCHER, *views)}
         stride = 1 if system.exact else SELECTOR_STRIDE
         self.analyzer = Analyzer(self.mixtures.selector, embedders, stride, samples=external is not None)
         self.watcher_backend = bundle.backend(WATCHER)
         self.checker = next(((name, e) for name, e in embedders.items() if isinstance(e, WindowEmbedder)), None)
         """The larger embedder, by name, that has the last word on a change of voice."""
-        backends = {view: bundle.backend(view) for view in system.views if view != EXTERNAL}
+        backends = {view: bundle.backend(view) for view in views if view != EXTERNAL}
         if external:
             backends[EXTERNAL] = Backend.plain(external.dimensions)
         self.views = Views(self.analyzer, backends)
@@ -77,16 +79,16 @@ class Model:
     def _scorer(self) -> AnyScorer:
         if self.system.exact:
             return ExactScorer(self.bundle, self.mixtures, self.system)
+        if self._calibration and self._calibration.alignments:
+            return AlignedScorer(self.views, self._calibration)
         if self._calibration:
             return CosineScorer(self.views, self._calibration.view_weights, self._calibration.cohort)
         return CosineScorer(self.views, dict.fromkeys(self.system.views, [1 / len(self.system.views)] * 2), None)
 
     def _fits(self, calibration: Calibration) -> bool:
-        if not self.system.exact and calibration.view_weights.keys() != set(self.system.views):
+        if not self.system.exact and not calibration.view_weights.keys() >= set(self.system.views):
             return False
-        if calibration.probe is None or self.probe is None:
-            return calibration.probe == self.probe
-        return len(calibration.probe) == len(self.probe) and np.dot(calibration.probe, self.probe) > _SAME_PROBE
+        return same_model(calibration.probe, self.probe)
 
     def _why_not_calibrated(self) -> str:
         if self.system == System() and [c.system for c in self.bundle.calibrations] == ["external"]:

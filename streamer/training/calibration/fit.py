@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.audio.features import RATE
-from streamer.decision.calibration import Calibration, ChangeCalibration, CohortLevels, Line, Logistic, Thresholds
+from streamer.decision.calibration import (
+    Calibration,
+    ChangeCalibration,
+    CohortLevels,
+    Impostors,
+    Line,
+    Logistic,
+    Thresholds,
+)
 from streamer.engine.comparing import ratio_within
 from streamer.engine.cosine import CosineScorer
 from streamer.engine.model import Model
@@ -15,7 +23,7 @@ from streamer.engine.system import System
 from streamer.engine.views import CallVectors, SpeakerVectors
 from streamer.errors import StreamerError
 from streamer.training.calibration import boundaries
-from streamer.training.calibration.similarity import fit_cohort_levels, fit_view_weights
+from streamer.training.calibration.similarity import fit_cohort_levels, fit_external_impostors, fit_view_weights
 from streamer.training.calibration.traces import (
     MINORITY,
     NO_COHORT,
@@ -40,6 +48,7 @@ class Traced(NamedTuple):
     calls: list[Trace]
     utterances: list[Trace]
     wideband: list[Trace]
+    external_impostors: Sequence[Impostors] = ()
 
 
 def fit_calibration(
@@ -84,6 +93,7 @@ def trace_cosine(
         cosine_traces(scorer, templates, calls, [*SITES, MINORITY]),
         cosine_traces(scorer, templates, utterances, [NO_COHORT]),
         cosine_traces(scorer, templates, wide, [NO_COHORT], Line.WIDEBAND),
+        fit_external_impostors(model.views, speakers),
     )
 
 
@@ -102,6 +112,7 @@ def fit_to_traces(model: Model, trials: Trials, traced: Traced, change: ChangeCa
         ),
         change=change,
         probe=model.probe and [round(value, 4) for value in model.probe],
+        external_impostors=list(traced.external_impostors),
     )
 
 

@@ -1,13 +1,16 @@
 """Fitting what the default scorer needs before it can score: the views' weights, and the levels of a cohort."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 import numpy as np
+from msgspec.structs import astuple
 
 from streamer.arrays import Floats
-from streamer.decision.calibration import SECONDS_TO_ACCEPT, CohortLevels, Line
+from streamer.decision.alignment import between_others, impostors_of
+from streamer.decision.calibration import SECONDS_TO_ACCEPT, CohortLevels, Impostors, Line
 from streamer.engine.cosine import CosineScorer
-from streamer.engine.views import CallVectors, SpeakerVectors, Views
+from streamer.engine.views import EXTERNAL, CallVectors, SpeakerVectors, Views
 from streamer.training.calibration.logistic import fit_logistic
 from streamer.training.calibration.traces import claims_in, directories
 from streamer.training.calibration.trials import Take
@@ -49,6 +52,22 @@ def fit_view_weights(
         shares = np.maximum(shares / shares.sum(), _LEAST_WEIGHT)
         weights.append((shares / shares.sum()).round(3).tolist())
     return {view: list(pair) for view, *pair in zip(views.columns, *weights, strict=True)}
+
+
+def fit_external_impostors(views: Views, speakers: Mapping[Take, SpeakerVectors]) -> list[Impostors]:
+    """Within each population, as a site's cohort would show them. Empty without an external model."""
+    if EXTERNAL not in views.columns:
+        return []
+    sites: defaultdict[object, dict[str, Floats]] = defaultdict(dict)
+    for take, speaker in speakers.items():
+        sites[take.kind, take.source.population][take.source.speaker] = speaker.vectors[:, views.columns[EXTERNAL]]
+    lines = [np.stack(list(site.values()), axis=1) for site in sites.values() if len(site) > 1]
+    fitted = []
+    for line in (Line.TELEPHONE, Line.MICROPHONE):
+        each = [astuple(impostors_of(between_others(voices[line] @ voices[line].T))) for voices in lines]
+        mean, spread = np.average(each, axis=0, weights=[voices.shape[1] - 1 for voices in lines]).round(4).tolist()
+        fitted.append(Impostors(mean, spread))
+    return fitted
 
 
 def fit_cohort_levels(scorer: CosineScorer, templates: Mapping[Take, Floats]) -> CohortLevels:
