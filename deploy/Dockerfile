@@ -6,7 +6,7 @@ WORKDIR /source
 COPY pyproject.toml README.md LICENSE ./
 COPY models models
 COPY streamer streamer
-RUN python3 -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir ".[http,hub,wyoming]"
+RUN python3 -m venv /opt/streamer && /opt/streamer/bin/pip install --no-cache-dir ".[http,wyoming]"
 
 FROM $BASE
 RUN useradd --uid 10350 --user-group --home-dir /data --no-create-home streamer \

@@ -22,6 +22,7 @@ def _away_from_the_users_store(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("STREAMER_")]:
             patch.delenv(name)
         patch.setenv("STREAMER_STORE", str(folder / "speakers.db"))
+        patch.setenv("STREAMER_MODELS", str(folder / "models"))
         patch.setenv("STREAMER_KEY_FILE", str(folder / "store.key"))
         yield
 

@@ -21,6 +21,7 @@ COMMANDS = {
     "verify": "check that a voice is the claimed speaker's",
     "identify": "find which enrolled speaker is talking, if any",
     "speakers": "list, group, delete, unlock, export and import speakers",
+    "model": "show which model the store uses, or change to the more accurate one",
     "serve": "follow live calls over MQTT, HTTP and Wyoming",
     "household": "enroll a home's members through its voice satellites",
     "send": "play a file to the daemon as a call",
@@ -32,7 +33,6 @@ COMMANDS = {
 # The extra that installs each optional module.
 EXTRAS = {
     "aiohttp": "http",
-    "huggingface_hub": "hub",
     "ifaddr": "wyoming",
     "onnx": "train",
     "pocketsphinx": "srs",

@@ -1,6 +1,7 @@
 """`streamer calibrate`: fit the back end and the boundaries to a site's own labeled calls."""
 
 import argparse
+import shlex
 
 from streamer.cli import options, recordings
 from streamer.cli.output import progress_bar
@@ -28,7 +29,6 @@ def run(args: argparse.Namespace) -> int:
             progress=progress,
         )
     print("\n".join(report.lines()))
-    print(
-        f"Wrote the bundle. Use it with --model {args.out}" + (f" --embedder {args.embedder}" if args.embedder else "")
-    )
+    words = [str(args.out), "--embedder", args.embedder or "builtin"]
+    print(f"Wrote the bundle. Use it with `streamer model use {shlex.join(words)}`.")
     return 0

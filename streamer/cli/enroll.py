@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from streamer.cli import options
 from streamer.cli.listening import check_source, listen, load_roster, open_file
 from streamer.cli.meter import StatusLine
+from streamer.cli.model import recommending
 from streamer.cli.output import print_json, progress_bar, warn
 from streamer.errors import EnrollmentError, StreamerError
 
@@ -67,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
             "Give a NAME with audio files or --mic. For a folder or a manifest of speakers, use --from.", code="usage"
         )
     check_source(args, has_files=bool(args.files))
-    with load_roster(args) as roster:
+    with recommending(args), load_roster(args) as roster:
         pending = _begin(args, roster, args.name)
         if args.mic:
             _record(pending.enrollment, args.device)
@@ -90,7 +91,7 @@ def _enroll_many(args: argparse.Namespace) -> int:
 
     batch = read_batch(args.batch)
     enrolled, failed = [], 0
-    with load_roster(args) as roster:
+    with recommending(args), load_roster(args) as roster:
         with progress_bar() as progress:
             for done, person in enumerate(batch):
                 progress("Enrolling", done / len(batch))

@@ -70,7 +70,7 @@ def load_roster(args: argparse.Namespace) -> Iterator["Roster"]:
     from streamer.store.roster import Roster
 
     with options.load_store(args) as store:
-        yield Roster(store, options.load_engine(args), progress_bar)
+        yield Roster(store, options.load_engine(args, store), progress_bar)
 
 
 def judge(

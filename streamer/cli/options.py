@@ -22,9 +22,9 @@ def add_store(parser: argparse.ArgumentParser, default: str | None = None) -> No
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", metavar="FOLDER", help="a bundle from train or calibrate (default: the shipped one)")
+    parser.add_argument("--model", metavar="FOLDER", help="a bundle from train or calibrate, for this run only")
     parser.add_argument(
-        "--embedder", help="builtin (the default), none, an ONNX speaker model's path, or hf:owner/repo/file.onnx"
+        "--embedder", help="campplus, builtin, none, an ONNX file or hf:owner/repo/file.onnx, for this run only"
     )
 
 
@@ -62,13 +62,13 @@ def embedder(choice: str | None) -> str | None:
     return None if choice == "none" else choice or "builtin"
 
 
-def load_engine(args: argparse.Namespace) -> "Engine":
-    from streamer import Engine
+def load_engine(args: argparse.Namespace, store: "Store | None" = None) -> "Engine":
+    """As the options say. With none, the store's model, or the built-in one for a command that has no store."""
+    from streamer.store.model_choice import ModelChoice, model_for
 
-    rate = getattr(args, "false_accept_rate", None)
-    if rate is None:
-        return Engine(model=args.model, embedder=embedder(args.embedder))
-    return Engine(model=args.model, embedder=embedder(args.embedder), false_accept_rate=rate)
+    given = args.model, args.embedder
+    choice = ModelChoice.of(*given) if store is None else model_for(store, *given)
+    return choice.engine(getattr(args, "false_accept_rate", None))
 
 
 def load_store(args: argparse.Namespace) -> "Store":

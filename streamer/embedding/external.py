@@ -9,6 +9,7 @@ import soxr
 from streamer.arrays import Floats
 from streamer.audio.features import BANDS, FRAMES_PER_SECOND, HOP, RATE, WIDE_RATE, centered, mel_filters
 from streamer.embedding.backend import unit
+from streamer.embedding.download import located, published_as
 from streamer.embedding.embedder import RECENT_FRAMES
 from streamer.embedding.windows import Window, WindowEmbedder
 from streamer.errors import ModelError
@@ -21,7 +22,7 @@ _PROBE_VALUES = 24
 class ExternalModel:
     def __init__(self, source: str | Path) -> None:
         self.source = source
-        self._session = open_session(_located(source))
+        self._session = open_session(path := located(source))
         metadata = self._session.get_modelmeta().custom_metadata_map
         inputs = self._session.get_inputs()
         if metadata.get("framework") not in ("3d-speaker", "wespeaker") or len(inputs) != 1:
@@ -41,6 +42,8 @@ class ExternalModel:
             raise ModelError(f"{source} does not run as a speaker model: {' '.join(repr(error).split())}") from error
         self.dimensions = len(output)
         self.probe: list[float] = unit(output[:_PROBE_VALUES]).tolist()
+        self.probes = [self.probe, list(known.probe)] if (known := published_as(path)) else [self.probe]
+        """A calibration knows the model by its output, or by the probe that goes with a published file's checksum."""
 
     def embed(self, speech: Floats, sample_rate: int) -> Floats:
         """A unit vector, from Kaldi's filter banks at the model's own rate."""
@@ -81,24 +84,6 @@ class ExternalEmbedder(WindowEmbedder):
                 if len(wide):
                     halves[1] += self._model.embed(wide, WIDE_RATE)
         return unit(embeddings).reshape(len(windows), -1)
-
-
-def _located(source: str | Path) -> Path:
-    if not str(source).startswith("hf:"):
-        if not Path(source).is_file():
-            raise ModelError(
-                f"The embedder {source} is not a file. Give 'builtin', an ONNX file or hf:owner/repo/file."
-            )
-        return Path(source)
-    parts = str(source).removeprefix("hf:").split("/", 2)
-    if len(parts) != 3:
-        raise ModelError(f"{source} must have the form hf:owner/repo/file.onnx.")
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download("/".join(parts[:2]), parts[2]))
-    except Exception as error:  # the hub's errors come from three libraries
-        raise ModelError(f"{source} cannot be downloaded: {' '.join(str(error).split())}") from error
 
 
 def _probe_signal() -> Floats:

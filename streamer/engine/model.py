@@ -40,6 +40,7 @@ class Model:
         self.mixtures = bundle.load("mixtures", Mixtures)
         external = None if system.external is None else ExternalModel(system.external)
         self.probe = external.probe if external else None
+        self._probes: Sequence[list[float] | None] = external.probes if external else [None]
         self._calibration = next((c for c in bundle.calibrations if c.system == system.name and self._fits(c)), None)
 
         weighed = self._calibration.view_weights if self._calibration else {}
@@ -88,12 +89,13 @@ class Model:
     def _fits(self, calibration: Calibration) -> bool:
         if not self.system.exact and not calibration.view_weights.keys() >= set(self.system.views):
             return False
-        return same_model(calibration.probe, self.probe)
+        return any(same_model(calibration.probe, probe) for probe in self._probes)
 
     def _why_not_calibrated(self) -> str:
         if self.system == System() and [c.system for c in self.bundle.calibrations] == ["external"]:
             return (
-                "This bundle is calibrated for an ONNX model. Give that model too, as the embedder (--embedder FILE)."
+                "This bundle is calibrated for an ONNX model, and only that embedder is missing. "
+                "Give it too: --embedder campplus, or --embedder FILE."
             )
         what = self.system.external or f"The system {self.system.name!r}"
         option = "" if self.system.embedder == "builtin" else f" --embedder {self.system.embedder or 'none'}"

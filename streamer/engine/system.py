@@ -30,7 +30,9 @@ class System:
             if value not in allowed:
                 raise StreamerError(f"{setting} is one of {', '.join(map(repr, allowed))}, not {value!r}.")
         if not isinstance(self.embedder, str | Path | None):
-            raise StreamerError(f"embedder is 'builtin', an ONNX file, an hf: name or None, not {self.embedder!r}.")
+            raise StreamerError(
+                f"embedder is 'builtin', 'campplus', an ONNX file, an hf: name or None, not {self.embedder!r}."
+            )
         if self.exact and self.embedder is not None:
             raise StreamerError("The papers' systems are mixtures alone: pass embedder=None with them.")
         if self.hole_filling in PAPER_FILLINGS and self.compensation not in ("auto", "none"):

@@ -9,11 +9,11 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from streamer import Engine
 from streamer.server.calls.hub import Hub
 from streamer.server.monitor import serve_monitor
 from streamer.server.settings import Settings
 from streamer.store import open_store
+from streamer.store.model_choice import ModelChoice, model_for
 from streamer.store.roster import Roster
 from streamer.transports.addresses import Address
 from streamer.transports.event_loop import run_until_signal
@@ -26,10 +26,10 @@ def serve(settings: Settings) -> None:
     """Returns after a signal, once the calls have ended. What stops a transport from starting is a StreamerError."""
     services = _services(settings)
     with open_store(settings.store) as store:
-        embedder = None if settings.embedder == "none" else settings.embedder
-        engine = Engine(model=settings.model, embedder=embedder, false_accept_rate=settings.false_accept_rate)
+        model = model_for(store, settings.model, settings.embedder)
+        engine = model.engine(settings.false_accept_rate)
         gc.freeze()  # a full collection would otherwise walk every imported module while calls wait
-        run_until_signal(partial(_run, Roster(store, engine), settings, services))
+        run_until_signal(partial(_run, Roster(store, engine), model, settings, services))
 
 
 def _services(settings: Settings) -> list[Service]:
@@ -49,13 +49,19 @@ def _services(settings: Settings) -> list[Service]:
 
 
 async def _run(
-    roster: Roster, settings: Settings, services: list[Service], stop: asyncio.Event, hurry: asyncio.Event
+    roster: Roster,
+    model: ModelChoice,
+    settings: Settings,
+    services: list[Service],
+    stop: asyncio.Event,
+    hurry: asyncio.Event,
 ) -> None:
-    hub = Hub(roster, settings)
+    hub = Hub(roster, settings, model)
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(service(hub)) for service in services]
         store = roster.store.database.label
-        log.info("started", extra={"pid": os.getpid(), "model": roster.engine.fingerprint, "store": store})
+        details = {"model": roster.engine.fingerprint, "model_name": model.name, "store": store}
+        log.info("started", extra={"pid": os.getpid(), **details})
         await stop.wait()
         log.info("draining", extra={"calls": len(hub.calls)})
         await hub.drain(hurry)

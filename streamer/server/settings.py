@@ -149,7 +149,7 @@ class WebhookSettings(Section, frozen=True):
 class Settings(Section, frozen=True):
     store: str | None = None
     model: str | None = None
-    embedder: str = "builtin"
+    embedder: str | None = None
     false_accept_rate: float = 0.01
     worker: str | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=256)] = 1

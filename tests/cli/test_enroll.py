@@ -38,7 +38,8 @@ def test_several_short_files_make_one_enrollment(cli, tmp_path):
 
 
 def test_a_voice_that_is_enrolled_under_another_name_gets_a_warning(cli):
-    assert cli("enroll", "alice", ALICE).err == cli("enroll", "bob", BOB).err == ""
+    assert "warning" not in cli("enroll", "alice", ALICE).err
+    assert cli("enroll", "bob", BOB).err == ""
     outcome = cli("enroll", "robert", clip_path("bob", "call"))
     assert outcome.status == 0
     assert "robert sounds like bob," in outcome.err

@@ -38,7 +38,7 @@ def test_a_model_that_cannot_be_loaded_is_an_error(tmp_path):
 
 def test_an_hf_name_is_asked_of_the_hub(tmp_path, monkeypatch):
     files = {("owner/repo", "folder/tiny.onnx"): write_tiny_model(tmp_path / "tiny.onnx")}
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name: files[name])
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *name, **_: files[name])
     assert ExternalModel("hf:owner/repo/folder/tiny.onnx").dimensions == 32
     with pytest.raises(streamer.ModelError, match="cannot be downloaded"):
         ExternalModel("hf:owner/repo/other.onnx")

@@ -93,7 +93,7 @@ def _rebuild(args: argparse.Namespace, store: "Store") -> None:
     """make everyone's voiceprint for a new model now, and not at their next call."""
     from streamer.store.roster import Roster
 
-    count = Roster(store, options.load_engine(args), progress_bar).rebuild(prune=args.prune)
+    count = Roster(store, options.load_engine(args, store), progress_bar).rebuild(prune=args.prune)
     confirm(args, f"Made voiceprints for {_speakers(count)}.", "rebuilt", speakers=count)
 
 

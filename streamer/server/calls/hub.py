@@ -29,6 +29,7 @@ from streamer.server.calls.ended import EndedCalls
 from streamer.server.calls.erasures import Erasures
 from streamer.server.calls.live_call import Emit, LiveCall
 from streamer.server.calls.load import FULL_LOAD
+from streamer.server.calls.model_watch import ModelWatch
 from streamer.server.calls.peers import Peers
 from streamer.server.calls.records import CallRecord, Records
 from streamer.server.calls.site_rate import engine_at
@@ -40,6 +41,7 @@ from streamer.server.settings import Settings
 from streamer.server.webhooks.messages import messages_for
 from streamer.server.webhooks.sender import WebhookSender
 from streamer.store import checked_name
+from streamer.store.model_choice import ModelChoice
 from streamer.store.outbox import Outbox
 from streamer.store.roster import Roster
 from streamer.transports.messages import CallResult, Event, Failure, Metadata, Start, check_call_id
@@ -65,11 +67,12 @@ class Hub:
     `records` holds live and recent calls, `calls` the live ones by id, and `metrics.render()` the Prometheus page.
     """
 
-    def __init__(self, roster: Roster, settings: Settings) -> None:
+    def __init__(self, roster: Roster, settings: Settings, model: ModelChoice | None = None) -> None:
         self.roster, self.settings, self.worker = roster, settings, settings.worker_name
         self.records, self.metrics, self.audit_writer = Records(), Metrics(), AuditWriter(roster.store)
         self.batcher = Batcher(roster.engine, self.metrics.step_seconds.observe)
         self.threads = Threads()
+        self.model_watch = ModelWatch(roster.store, self.threads, model or ModelChoice())
         self.household = Household(roster, settings, self.threads)
         self.calls: dict[str, LiveCall] = {}
         self._ended = EndedCalls(self.records, settings.calls.keep_ended_seconds)
@@ -95,6 +98,9 @@ class Hub:
         self.metrics.gauge("calls_open", "Calls being followed", lambda: len(self.calls))
         self.metrics.gauge("load", f"How busy the worker is; full at {FULL_LOAD}", lambda: self.batcher.load.now)
         self.metrics.gauge("audit_waiting", "Audit entries that wait for the store", lambda: self.audit_writer.waiting)
+        self.metrics.gauge(
+            "model_differs", "1 when the store has another model", lambda: bool(self.model_watch.instead)
+        )
         self.metrics.gauge("healthy", "1 when the health check passes", lambda: self.health().ok)
 
     def start(
@@ -203,6 +209,7 @@ class Hub:
                 tasks.create_task(self.batcher.run())
                 tasks.create_task(self.audit_writer.run())
                 tasks.create_task(self.erasures.watch())
+                tasks.create_task(self.model_watch.run())
                 tasks.create_task(
                     keep_up(self.roster, self.threads, self.settings.expire_days, f"upkeep:{self.worker}")
                 )

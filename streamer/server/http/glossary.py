@@ -70,6 +70,10 @@ FIELDS = {
     "speakers": "This page of speakers.",
     "GroupInfo.watchlist": "Whether its members are kept out of every identification.",
     "size": "How many members it has.",
+    # The model
+    "ModelState.name": "The model that this worker judges with.",
+    "store_model": "The store's model if it is another, else null. The worker takes it when it is restarted.",
+    "upgrade": "The command that gets the more accurate model, while the built-in one is in use, else null.",
     # The household
     "HouseholdState.groups": "The groups that the satellites' commands are compared with, and that a new member joins.",
     "HouseholdState.enrollment": "The enrollment that is going on or has just ended, else null.",

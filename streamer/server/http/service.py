@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from streamer.errors import StreamerError
 from streamer.server.calls.hub import Hub
-from streamer.server.http import audit, calls, enrolling, household, leaving, recordings, speakers
+from streamer.server.http import audit, calls, enrolling, household, leaving, model, recordings, speakers
 from streamer.server.http.access import Access, Role
 from streamer.server.http.errors import error_response, json_response, no_route
 from streamer.server.http.openapi import Json, document
@@ -71,6 +71,7 @@ ROUTES = [
     *speakers.group_routes,
     *household.routes,
     *audit.routes,
+    *model.routes,
     *routes,
 ]
 SOCKETS = {"/calls": stream_call, "/enrollments": enrolling.stream_enrollment, "/twilio": stream_twilio}

@@ -439,3 +439,9 @@ def test_no_accept_outlives_a_daemon_that_freezes_or_restarts(visit, rig, microp
     Api(rig, settings, "--http", api.address, secrets=SECRETS | {"STREAMER_TOKEN": new_id()})
     expect(watching.get_by_text("no longer takes your token")).to_be_visible()
     expect(dialog).to_have_count(0)
+
+
+def test_the_model_panel_names_the_model_and_the_way_to_the_better_one(api, visit):
+    panel = visit(api, "Speakers").get_by_role("region", name="Model")
+    expect(panel).to_contain_text("This daemon uses builtin.")
+    expect(panel).to_contain_text("Run streamer model use campplus")

@@ -5,6 +5,7 @@ import { badge, html, put, say } from "./dom.js";
 import { mountEnrollment } from "./enroll.js";
 import { count, day, seconds } from "./formats.js";
 import { ListQuery, putRows } from "./lists.js";
+import { showModel } from "./model.js";
 import { complain } from "./problems.js";
 import { groupChip, openSpeaker, quality } from "./speaker.js";
 
@@ -14,6 +15,7 @@ export function enter(scope, $) {
   const query = new ListQuery($("speaker-filters"), $("speaker-pager"), () => refreshSpeakers());
   const refreshSpeakers = scope.watch(() => ["speakers", query.parameters], show);
   const refreshGroups = scope.watch(() => ["groups"], (list) => list && offerGroups($("speaker-group"), list.groups));
+  showModel(scope, $);
 
   function refresh() {
     refreshSpeakers();
