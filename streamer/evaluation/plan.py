@@ -8,7 +8,7 @@ import numpy as np
 
 from streamer import Engine, ModelError, StreamerError
 from streamer.arrays import Bools
-from streamer.engine.system import PAPER_COMPENSATIONS, PAPER_FILLINGS, System
+from streamer.engine.system import PAPER_COMPENSATIONS, PAPER_FILLINGS
 from streamer.evaluation import TABLES
 from streamer.evaluation.scoring import Progress, Setup
 from streamer.evaluation.trials import TrialList
@@ -70,7 +70,7 @@ def unseen_handset_setups(
     plan: Plan, trials: TrialList, scratch: Path, notes: list[str], progress: Progress
 ) -> Iterator[Setup]:
     """The first paper's experiment: for each handset, a bundle trained in `scratch` on all the others."""
-    from streamer.training.bundle import train
+    from streamer.training.bundle import train_compensation
 
     trained = set(plan.training.values())
     shared = trained & set(trials.call_labels("handset").tolist()) - {"", plan.microphone}
@@ -83,11 +83,10 @@ def unseen_handset_setups(
         return
     if both := {recording.speaker for recording in plan.training} & set(trials.speakers.tolist()):
         notes.append(f"{len(both)} speakers are in both the training manifest and the trials, which flatters training.")
-    rows = [System(None, compensation=each) for each in PAPER_COMPENSATIONS]
     for number, handset in enumerate(dict.fromkeys(plan.leave_out) or sorted(shared)):
         seen = [replace(r, microphone=used == plan.microphone) for r, used in plan.training.items() if used != handset]
         bundle = scratch / str(number)
-        train(seen, bundle, simulate=False, systems=rows, progress=_within(f"Without {handset}", progress))
+        train_compensation(seen, bundle, _within(f"Without {handset}", progress))
         for method, engine in _compensation_engines(plan, bundle).items():
             lengths = (plan.seconds or CALL_SECONDS,)
             yield Setup("unseen_handset", method, engine, every_call(trials), lengths, left_out=handset)

@@ -26,9 +26,11 @@ from streamer.training.corpus import LabeledAudio, split_speakers
 from streamer.training.examples import render_pool
 from streamer.training.mixtures import fit_mixtures
 from streamer.training.progress import Progress, in_batches, silently
+from streamer.training.rejection import Utterance
 from streamer.training.schedule import Schedule
 
 _FEWEST_SPEAKERS = 8
+_CALIBRATION_SHARE = 0.25
 _COHORT = 480
 _DEVELOPMENT_SPEAKERS = 250
 _UTTERANCE = 6 * RATE
@@ -54,10 +56,9 @@ def train(
 
     The bundle gives verdicts for those `systems`, by default for all that need no other model.
     """
-    if (speakers := len({recording.speaker for recording in recordings})) < _FEWEST_SPEAKERS:
-        raise StreamerError(f"Training takes {_FEWEST_SPEAKERS} speakers or more, not {speakers}.", code="too_few_data")
+    _check_speakers(recordings)
     if calibration is None:
-        recordings, calibration = split_speakers(recordings, 0.25, np.random.default_rng(0))
+        recordings, calibration = split_speakers(recordings, _CALIBRATION_SHARE, np.random.default_rng(0))
     elif both := {r.speaker for r in recordings} & {r.speaker for r in calibration}:
         raise StreamerError(f"{min(both)!r} is among both the training and the calibration speakers. Keep them apart.")
     shipped, bundle = Bundle.open(None), Bundle()
@@ -70,6 +71,21 @@ def train(
         add_development(bundle, recordings, progress)
     add_backends(bundle, head, recordings, noises, progress)
     add_calibrations(bundle, calibration, systems, simulate=simulate, progress=progress)
+    bundle.save(out)
+
+
+def train_compensation(recordings: Sequence[LabeledAudio], out: Path, progress: Progress = silently) -> None:
+    """A bundle for the first paper's systems alone, from telephone speech.
+
+    They score by the mixtures only, so the other parts and the change detector stay the shipped ones.
+    """
+    _check_speakers(recordings)
+    recordings, calibration = split_speakers(recordings, _CALIBRATION_SHARE, np.random.default_rng(0))
+    bundle, systems = Bundle.open(None), [System(None, compensation=each) for each in PAPER_COMPENSATIONS]
+    change = Model(bundle, systems[0]).calibration.change
+    bundle.calibrations = []
+    add_mixtures(bundle, recordings, (), simulate=False, progress=progress)
+    add_calibrations(bundle, calibration, systems, simulate=False, progress=progress, change=change)
     bundle.save(out)
 
 
@@ -119,17 +135,17 @@ def add_mixtures(
     rng, gate = np.random.default_rng(1), Gate(bundle["detector.onnx"])
     cuts = [(x, r) for r in recordings for x in np.array_split(r.samples, max(1, len(r.samples) // _UTTERANCE))]
     drawn = _drawn(cuts, [recording.weight for _, recording in cuts], _MOST_UTTERANCES, rng)
-    microphone: list[Floats] = []
-    telephone: list[Floats] = []
-    for ((samples, recording),) in in_batches(drawn, 1, "Finding speech", progress):
+    microphone: list[Utterance] = []
+    telephone: list[Utterance] = []
+    for cut, ((samples, recording),) in enumerate(in_batches(drawn, 1, "Finding speech", progress)):
         heard = [(microphone if simulate or recording.microphone else telephone, samples)]
         if simulate:
             heard.append((telephone, random_channel(rng, rooms=0.1, noise=0.15, wide=0)(samples, rng, noises)))
         for side, audio in heard:
             if len(speech := gate.speech_in(audio)) >= RATE:
-                side.append(speech_spectra(speech))
+                side.append(Utterance(speech_spectra(speech), recording.speaker, cut))
     microphone = microphone or telephone
-    if (seconds := sum(map(len, microphone)) / FRAMES_PER_SECOND) < 15:
+    if (seconds := sum(len(each.frames) for each in microphone) / FRAMES_PER_SECOND) < 15:
         raise StreamerError(f"The clean recordings hold {seconds:.0f} s of speech. It takes 15 s.", code="too_few_data")
     progress("Clustering handsets", 0)
     bundle.put("mixtures", fit_mixtures(microphone, telephone or microphone, rng))
@@ -180,7 +196,13 @@ def add_backends(
 
 
 def add_calibrations(
-    bundle: Bundle, recordings: Sequence[LabeledAudio], systems: Sequence[System], *, simulate: bool, progress: Progress
+    bundle: Bundle,
+    recordings: Sequence[LabeledAudio],
+    systems: Sequence[System],
+    *,
+    simulate: bool,
+    progress: Progress,
+    change: ChangeCalibration | None = None,
 ) -> None:
     trials = cut_trials(recordings, Gate(bundle["detector.onnx"]), np.random.default_rng(4), simulate=simulate)
     check_enough(trials)
@@ -189,9 +211,14 @@ def add_calibrations(
     for system in systems:
         model = Model(bundle, system)
         if system.embedder not in changes:
-            changes[system.embedder] = fit_change(model, trials.calls, progress)
+            changes[system.embedder] = change or fit_change(model, trials.calls, progress)
         calibration, _ = fit_calibration(model, trials, changes[system.embedder], progress)
         bundle.calibrations = [*(c for c in bundle.calibrations if c.system != system.name), calibration]
+
+
+def _check_speakers(recordings: Sequence[LabeledAudio]) -> None:
+    if (speakers := len({recording.speaker for recording in recordings})) < _FEWEST_SPEAKERS:
+        raise StreamerError(f"Training takes {_FEWEST_SPEAKERS} speakers or more, not {speakers}.", code="too_few_data")
 
 
 def _drawn(items: Sequence[T], weights: Sequence[float], most: int, rng: np.random.Generator) -> list[T]:
