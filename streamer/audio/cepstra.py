@@ -10,17 +10,27 @@ DELTAS = 12
 DELTA_LAG = 3
 FEATURES = CEPSTRA + DELTAS
 
-# Without coefficient zero the level of the line drops out. The lifter brings the rest to a like spread.
-_ORDERS = np.arange(1, CEPSTRA + 1)
-# From 150 Hz to 3.5 kHz. The other bands say more about where a line cuts off than about the voice.
-_FIRST, _USED = 2, 43
-_COSINES = np.zeros((BANDS, CEPSTRA), np.float32)
-_COSINES[_FIRST:][:_USED] = np.cos(np.pi * np.outer(np.arange(_USED) + 0.5, _ORDERS) / _USED) * (_ORDERS + 2) / 128
+
+def _cosines(first: int, used: int) -> Floats:
+    # Without coefficient zero the level of the line drops out. The lifter brings the rest to a like spread.
+    orders, cosines = np.arange(1, CEPSTRA + 1), np.zeros((BANDS, CEPSTRA), np.float32)
+    cosines[first:][:used] = np.cos(np.pi * np.outer(np.arange(used) + 0.5, orders) / used) * (orders + 2) / 128
+    return cosines
+
+
+# From 150 Hz to 3.5 kHz. On a telephone, the other bands say more about where the line cuts off than about the voice.
+_COSINES = _cosines(2, 43)
+_FULL_BAND_COSINES = _cosines(0, BANDS)
 
 
 def cepstra(spectra: Floats) -> Floats:
     """(frames, CEPSTRA) from log-mel spectra (frames, BANDS)."""
     return spectra @ _COSINES
+
+
+def full_band_cepstra(spectra: Floats) -> Floats:
+    """The same over every band, for speech that no telephone has cut."""
+    return spectra @ _FULL_BAND_COSINES
 
 
 def with_deltas(frames: Floats, before: Floats) -> Floats:

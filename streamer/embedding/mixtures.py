@@ -1,4 +1,4 @@
-"""The mixtures as embedders: how a voice's Baum-Welch statistics depart from a background's, on each of two routes."""
+"""The mixtures as embedders: how a voice's Baum-Welch statistics depart from a background's."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamer.arrays import Floats
-from streamer.audio.cepstra import CEPSTRA, FEATURES, cepstra
+from streamer.audio.cepstra import CEPSTRA, FEATURES, cepstra, full_band_cepstra
 from streamer.audio.features import BLOCK
 from streamer.embedding.embedder import KEPT_FRAMES, Block, SpeechHistory
 from streamer.gmm.mixture import Mixture, powers
@@ -98,6 +98,24 @@ class CmsEmbedder(_MixtureEmbedder):
     def _compensated(self, states: Sequence[MixtureState], features: Floats) -> Floats:
         centered: Floats = features - np.array([state.mean for state in states])
         return centered
+
+
+class FullBandEmbedder:
+    """Compensates for nothing, and hears the edges of the band. It serves calls from microphone to microphone."""
+
+    def __init__(self, background: Mixture) -> None:
+        self._background = background
+
+    def start(self) -> Floats:
+        return np.zeros(self._background.standardizer[0].shape, np.float32)
+
+    def advance(self, states: Sequence[Floats], block: Block) -> None:
+        latest = first_statistics(self._background, full_band_cepstra(block.spectra), block.mask)
+        for state, statistics in zip(states, latest, strict=True):
+            state += statistics
+
+    def read(self, states: Sequence[Floats]) -> Floats:
+        return supervectors(self._background, np.array(states))
 
 
 def _settles(history: SpeechHistory, block: Block) -> bool:

@@ -18,7 +18,13 @@ from streamer.errors import ModelError
 if TYPE_CHECKING:
     from streamer.engine.bundle import Bundle
 
-_ADDED_PARTS = ("encoder.onnx", "backend-encoder.safetensors", "rate-check.safetensors")
+_ADDED_PARTS = (
+    "encoder.onnx",
+    "backend-encoder.safetensors",
+    "rate-check.safetensors",
+    "full-band.safetensors",
+    "backend-full-band.safetensors",
+)
 _NO_SAY = Alignment(0.0, 0.0)
 
 
@@ -47,7 +53,7 @@ class OldIndex(msgspec.Struct):
 
 
 def migrate(bundle: "Bundle", calibrations: list[OldCalibration], shipped: "Bundle") -> None:
-    for part in _ADDED_PARTS:
+    for part in filter(shipped.__contains__, _ADDED_PARTS):
         bundle[part] = shipped[part]
     aligned = view_alignments(bundle, shipped)
     bundle.calibrations = [
@@ -61,7 +67,7 @@ def view_alignments(bundle: "Bundle", shipped: "Bundle") -> dict[str, Alignment]
     return {
         view: _by_cohorts(bundle.backend(view), shipped.backend(view))
         for view, part in backends.items()
-        if bundle[part] != shipped[part]
+        if part in shipped and bundle[part] != shipped[part]
     }
 
 

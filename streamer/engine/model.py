@@ -14,7 +14,7 @@ from streamer.embedding.backend import Backend
 from streamer.embedding.embedder import Embedder
 from streamer.embedding.encoder import EncoderEmbedder
 from streamer.embedding.external import ExternalEmbedder, ExternalModel
-from streamer.embedding.mixtures import CmsEmbedder, TransformEmbedder
+from streamer.embedding.mixtures import CmsEmbedder, FullBandEmbedder, TransformEmbedder
 from streamer.embedding.network import NetworkEmbedder
 from streamer.embedding.windows import WindowEmbedder
 from streamer.engine.aligned import AlignedScorer
@@ -27,6 +27,7 @@ from streamer.engine.system import System
 from streamer.engine.views import EXTERNAL, VIEWS, Views
 from streamer.engine.voiceprint import Recording
 from streamer.errors import ModelError
+from streamer.gmm.mixture import Mixture
 
 SELECTOR_STRIDE = 9
 WATCHER = "network"
@@ -36,6 +37,7 @@ WATCHER = "network"
 class Model:
     def __init__(self, bundle: Bundle, system: System) -> None:
         self.bundle, self.system = bundle, system
+        self._views = [view for view in system.views if view != "full-band" or "full-band.safetensors" in bundle]
         self.gate, self.rate_check = Gate(bundle["detector.onnx"]), bundle.load("rate-check", RateCheck)
         self.mixtures = bundle.load("mixtures", Mixtures)
         external = None if system.external is None else ExternalModel(system.external)
@@ -44,7 +46,7 @@ class Model:
         self._calibration = next((c for c in bundle.calibrations if c.system == system.name and self._fits(c)), None)
 
         weighed = self._calibration.view_weights if self._calibration else {}
-        views = sorted({*system.views, *weighed}, key=VIEWS.index)
+        views = sorted({*self._views, *weighed}, key=VIEWS.index)
         embedders = {name: load_embedder(name, bundle, self.mixtures, external) for name in (WATCHER, *views)}
         stride = 1 if system.exact else SELECTOR_STRIDE
         self.analyzer = Analyzer(self.mixtures.selector, embedders, stride, samples=external is not None)
@@ -84,10 +86,10 @@ class Model:
             return AlignedScorer(self.views, self._calibration)
         if self._calibration:
             return CosineScorer(self.views, self._calibration.view_weights, self._calibration.cohort)
-        return CosineScorer(self.views, dict.fromkeys(self.system.views, [1 / len(self.system.views)] * 2), None)
+        return CosineScorer(self.views, dict.fromkeys(self._views, [1 / len(self._views)] * 2), None)
 
     def _fits(self, calibration: Calibration) -> bool:
-        if not self.system.exact and not calibration.view_weights.keys() >= set(self.system.views):
+        if not self.system.exact and not calibration.view_weights.keys() >= set(self._views):
             return False
         return any(same_model(calibration.probe, probe) for probe in self._probes)
 
@@ -115,6 +117,8 @@ def load_embedder(
             return EncoderEmbedder(bundle["encoder.onnx"])
         case "cms":
             return CmsEmbedder(mixtures.cms)
+        case "full-band":
+            return FullBandEmbedder(bundle.load("full-band", Mixture))
         case "transform":
             return TransformEmbedder(mixtures.raw, mixtures.selector.scales, mixtures.selector.shifts)
     assert external is not None

@@ -49,8 +49,9 @@ class System:
     @property
     def views(self) -> tuple[str, ...]:
         """The embedders whose cosines the default scorer weighs."""
-        networks = () if self.embedder is None else ("network", "external") if self.external else ("encoder", "network")
-        return ("cms",) if self.exact else ("transform", "cms", *networks)
+        if self.embedder is None:
+            return ("cms",) if self.exact else ("transform", "cms", "full-band")
+        return ("transform", "cms", *(("network", "external") if self.external else ("encoder", "network")))
 
     @property
     def embedding_views(self) -> tuple[str, ...]:

@@ -15,9 +15,9 @@ from streamer.engine.voiceprint import Recording
 from streamer.enrollment.copies import handset_copies
 
 EXTERNAL = "external"
-VIEWS = ("transform", "cms", "encoder", "network", EXTERNAL)
+VIEWS = ("transform", "cms", "full-band", "encoder", "network", EXTERNAL)
 # How many handset copies the enrollment itself is worth in each view. The transform needs none: it undoes the handset.
-_ORIGINAL_WEIGHTS = {"network": 4, "encoder": 2, "cms": 1, "transform": 1e6, EXTERNAL: 1}
+_ORIGINAL_WEIGHTS = {"network": 4, "encoder": 2, "cms": 1, "transform": 1e6, "full-band": 1, EXTERNAL: 1}
 
 
 class CallVectors(NamedTuple):

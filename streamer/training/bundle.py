@@ -24,7 +24,7 @@ from streamer.training.calibration.fit import check_enough, fit_calibration
 from streamer.training.calibration.trials import cut_trials
 from streamer.training.corpus import LabeledAudio, split_speakers
 from streamer.training.examples import render_pool
-from streamer.training.mixtures import fit_mixtures
+from streamer.training.mixtures import fit_full_band, fit_mixtures
 from streamer.training.progress import Progress, in_batches, silently
 from streamer.training.rejection import Utterance
 from streamer.training.schedule import Schedule
@@ -149,6 +149,7 @@ def add_mixtures(
         raise StreamerError(f"The clean recordings hold {seconds:.0f} s of speech. It takes 15 s.", code="too_few_data")
     progress("Clustering handsets", 0)
     bundle.put("mixtures", fit_mixtures(microphone, telephone or microphone, rng))
+    bundle.put("full-band", fit_full_band(microphone, rng))
     progress("Clustering handsets", 1)
 
 
@@ -188,10 +189,12 @@ def add_backends(
     gate = Gate(bundle["detector.onnx"])
     chosen = _drawn(recordings, [r.weight * len(r.samples) for r in recordings], _COHORT * 3 // 4, rng)
     speech = [speech_spectra(x) for x in (gate.speech_in(r.samples[:_UTTERANCE]) for r in chosen) if len(x) >= RATE]
-    recorded = analyzer.read_whole(speech).embeddings["transform"]
+    whole_views = {name: load_embedder(name, bundle, mixtures) for name in ("transform", "full-band")}
+    recorded = Analyzer(mixtures.selector, whole_views, SELECTOR_STRIDE, samples=False).read_whole(speech).embeddings
+    bundle.put("backend-full-band", whole_backend(recorded["full-band"]))
     bundle.put(
         "backend-transform",
-        whole_backend(np.concatenate([recorded, rng.permutation(raw["transform"])[: _COHORT // 4]])),
+        whole_backend(np.concatenate([recorded["transform"], rng.permutation(raw["transform"])[: _COHORT // 4]])),
     )
 
 

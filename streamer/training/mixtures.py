@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 
 from streamer.arrays import Floats
-from streamer.audio.cepstra import CEPSTRA, DELTA_LAG, cepstra, with_deltas
+from streamer.audio.cepstra import CEPSTRA, DELTA_LAG, cepstra, full_band_cepstra, with_deltas
 from streamer.channel.fitting import cluster_utterances, fit_transform
 from streamer.channel.selector import Selector
 from streamer.engine.bundle import Mixtures
@@ -50,6 +51,12 @@ def fit_mixtures(
     return replace(mixtures, selector=fit_rejection(mixtures, *unheard))
 
 
+def fit_full_band(microphone: Sequence[Utterance], rng: np.random.Generator) -> Mixture:
+    """The full-band view's background, from utterances of log-mel spectra."""
+    spectra = _sample([utterance.frames for utterance in microphone], _MOST_FRAMES, rng)
+    return fit_mixture(full_band_cepstra(spectra), _DEFAULT_COMPONENTS, rng)
+
+
 def _fit_clusters(
     distorted: Sequence[Floats], clean: Mixture, order: Literal[0, 1], rng: np.random.Generator
 ) -> Selector:
@@ -57,7 +64,7 @@ def _fit_clusters(
     labels = cluster_utterances(distorted, min(CLUSTERS, len(distorted)), rng)
     models, transforms = [clean], [(np.ones(CEPSTRA, np.float32), np.zeros(CEPSTRA, np.float32))]
     for label in np.unique(labels):
-        frames = _sample([distorted[index] for index in np.flatnonzero(labels == label)], _MOST_CLUSTER_FRAMES, rng)
+        frames = _sample(list(compress(distorted, labels == label)), _MOST_CLUSTER_FRAMES, rng)
         models.append(fit_mixture(frames, _COMPONENTS, rng))
         transforms.append(fit_transform(frames, clean, order))
     scales, shifts = (np.array(part) for part in zip(*transforms, strict=True))

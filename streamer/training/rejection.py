@@ -81,7 +81,8 @@ def _scores(background: Mixture, enrollments: Sequence[Floats], calls: Sequence[
     speakers = [adapt_means(background, background.statistics(frames)) for frames in enrollments]
     coefficients = np.array([model.coefficients for model in (background, *speakers)])
     fits = np.array([log_likelihoods(coefficients, powers(frames[::3])).mean(axis=1) for frames in calls])
-    return fits[:, 1:] - fits[:, :1]
+    scores: Floats = fits[:, 1:] - fits[:, :1]
+    return scores
 
 
 def _costs(scores: Floats, genuine: Bools, tried: Bools) -> Floats:

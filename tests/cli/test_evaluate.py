@@ -182,8 +182,8 @@ def test_a_handset_is_left_out_of_training(trials, tmp_path, monkeypatch):
         (tmp_path / f"{number}.wav").write_bytes(wav_bytes(speech if number % 2 else thin(speech), rate))
         lines.append(f"{number}.wav\t{voice}-{rate}\t{'mic' if number % 2 else 'desk'}")
     (tmp_path / "train.tsv").write_text("\n".join([*lines, f"{trials}/0t.wav\tunheard\t{HOSTILE_HANDSET}"]))
-    trained, train = [], bundle.train
-    monkeypatch.setattr(bundle, "train", lambda seen, *a, **k: (trained.append(seen), train(seen, *a, **k)))
+    trained, train = [], bundle.train_compensation
+    monkeypatch.setattr(bundle, "train_compensation", lambda seen, *a: (trained.append(seen), train(seen, *a)))
 
     options = ("--train", tmp_path / "train.tsv", "--microphone=mic", "--table=compensation", "--method=transform")
     rows, scores, page = evaluate(trials, tmp_path, *options)
