@@ -47,7 +47,8 @@ def voice_shares(similarities: Floats, levels: CohortLevels) -> Floats:
 def standing(similarities: Floats, shares: Floats, levels: CohortLevels) -> Standing:
     """From the speakers' similarities to the cohort (speakers, voices)."""
     own = similarities > IDENTICAL
-    others = np.where(own, -1, similarities)
+    # The same person under another name counts for no more than the most alike stranger would.
+    others = np.where(own, -1, np.minimum(similarities, levels.same_voice))
     peers = _step(others, levels.peer, levels.width) @ shares
     # Few enough that a small minority's own voices decide, and in a large cohort always the same share.
     nearest = np.maximum(np.clip(peers / 5, 1, 2), peers / ENOUGH_PEERS)

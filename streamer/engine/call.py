@@ -84,7 +84,9 @@ class Call:
         self.state.decision.allow_for(len(group), self.model.scorer.fewest_peers(claimed.state))
 
     def screen_against(self, watchlist: Group) -> None:
-        self.state.watched = Scored(watchlist, self.model.scorer.start(watchlist, self.state.cohort))
+        """Without the cohort too, since a fraudster who has enrolled under other names would hide among those."""
+        cohorts = dict.fromkeys([self.state.cohort, None])
+        self.state.watched = [Scored(watchlist, self.model.scorer.start(watchlist, cohort)) for cohort in cohorts]
 
     def check_open(self) -> None:
         if self.result is not None:

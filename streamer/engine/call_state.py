@@ -15,7 +15,8 @@ from streamer.engine.model import Model
 from streamer.engine.speech_buffer import SpeechBuffer
 from streamer.engine.voiceprint import Group
 
-_KEPT_SECONDS = 10
+# At each end of the call. A second at 16 kHz takes three times the memory.
+_KEPT_SECONDS, _KEPT_WIDE_SECONDS = 10, 7
 
 
 class Scored(NamedTuple):
@@ -35,9 +36,10 @@ class CallState:
         """Rows of speech that do not fill a block yet, `held` in all."""
         self.held = 0
         self.wideband = self.vad.wide_inlet is not None
-        self.speech = SpeechBuffer(_KEPT_SECONDS) if keep_speech else None
+        self.speech = SpeechBuffer(_KEPT_WIDE_SECONDS if self.wideband else _KEPT_SECONDS) if keep_speech else None
         self.claimed: Scored | None = None
-        self.watched: Scored | None = None
+        self.watched: list[Scored] = []
+        """The watch list, against each cohort that it is scored with."""
         self.watchlist_match: str | None = None
         self.watchlist_score: float | None = None
         self.decision = Decision(model.calibration, rate)

@@ -27,8 +27,8 @@ _MEMBERS_AT_ONCE = 4096
 class Cohort:
     """A bounded, distinct sample of a site's voices, and where each group that has met it stands."""
 
-    def __init__(self, templates: Floats, shares: Floats) -> None:
-        self.templates, self.shares = templates, shares
+    def __init__(self, templates: Floats, shares: Floats, same_voice: float) -> None:
+        self.templates, self.shares, self.same_voice = templates, shares, same_voice
         self.standings: WeakKeyDictionary[Group, Floats] = WeakKeyDictionary()
 
 
@@ -136,7 +136,7 @@ class CosineScorer:
         similarity = similarity * whole
         if cohort is not None:
             others = _similarities(calls.vectors, calls.line, cohort.templates) * whole
-            nearness = site.mean_of_nearest(others, standing.nearest, standing.own_row)
+            nearness = site.mean_of_nearest(np.minimum(others, cohort.same_voice), standing.nearest, standing.own_row)
             similarity -= standing.trust * (nearness + standing.nearness) / 2
         line = np.minimum(calls.line[:, None], best_line.astype(int))
         call_shortness = shortness(calls.seconds)[:, None]
@@ -158,7 +158,7 @@ class CosineScorer:
         voices = self.vectors(templates[order[: site.MOST_VOICES]])
         similarities = self.alike(voices, voices)
         kept = site.distinct(similarities)
-        return Cohort(voices[kept], site.voice_shares(similarities[np.ix_(kept, kept)], levels))
+        return Cohort(voices[kept], site.voice_shares(similarities[np.ix_(kept, kept)], levels), levels.same_voice)
 
 
 def _similarities(vectors: Floats, lines: Ints, templates: Floats) -> Floats:

@@ -135,22 +135,20 @@ class Engine:
         llr = ratios(checker, checker.scorer, calibration.score, [template], as_samples(shorter)).item()
         return llr < max(calibration.accept(self.false_accept_rate, line=line) for line in Line)
 
-    def lookalikes(self, speech: Pcm, speakers: Speakers, *, cohort: Speakers | None = None) -> list[str]:
+    def lookalikes(self, speech: Pcm, speakers: Speakers) -> list[str]:
         """Whom this enrollment speech would pass for among those speakers, likeliest first."""
         if not len(speakers) or not self._model.calibrated:
             return []
         model, group = self._model, self.group(speakers)
         stats = model.analyzer.start(live=False)
         deque(model.analyzer.walk([stats], [model.analyzer.speech_rows(as_samples(speech))]), maxlen=0)
-        state = model.scorer.start(group, self._cohort(cohort))
+        state = model.scorer.start(group, None)
         ((_, comparison),) = model.scorer.compare(model.analyzer.read([stats]), [stats], [(0, state)], final=True)
         llrs = model.calibration.score(comparison.features)[0]
-        peers, lines = (np.broadcast_to(part[0], llrs.shape) for part in comparison[1:])
+        lines = np.broadcast_to(comparison.line[0], llrs.shape)
         rate = _LOOKALIKE_FALSE_ALARMS / len(group)
         likeliest = (-llrs).argsort()[:_MOST_LOOKALIKES]
-        return [
-            group.names[row] for row in likeliest if llrs[row] >= model.calibration.accept(rate, peers[row], lines[row])
-        ]
+        return [group.names[row] for row in likeliest if llrs[row] >= model.calibration.accept(rate, line=lines[row])]
 
     def _call(
         self,

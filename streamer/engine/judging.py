@@ -14,7 +14,7 @@ from streamer.decision.change import FIRST_COMPARISON, ChangeDetector, change_fe
 from streamer.decision.cohort import MOST_VOICES
 from streamer.decision.rule import Evidence
 from streamer.engine.analysis import Reading, RunningStats
-from streamer.engine.call_state import CallState, Scored
+from streamer.engine.call_state import CallState
 from streamer.engine.events import Result, Update
 from streamer.engine.model import WATCHER, Model
 from streamer.engine.scorer import ranked
@@ -55,14 +55,15 @@ class Judge:
 
     def updates(self, calls: Sequence[CallState], reading: Reading, *, final: bool) -> list[Update]:
         choice = reading.choice
-        rankings = self._rankings(calls, reading, final=final)
+        rankings = iter(self._rankings(calls, reading, final=final))
         clusters, jensens = choice.cluster.tolist(), choice.jensen.tolist()
         routes = self._model.scorer.transformed(choice).tolist()
         updates = []
-        for row, (call, claimed, watched) in enumerate(zip(calls, rankings[::2], rankings[1::2], strict=True)):
+        for row, call in enumerate(calls):
+            claimed = next(rankings) if call.claimed else None
             call.posteriors = choice.posteriors[row]
             decision, seconds = call.decision, call.stats.history.frames / FRAMES_PER_SECOND
-            watched_llr = self._screen(call, watched, seconds) if watched else -math.inf
+            watched_llr = max([-math.inf, *(self._screen(call, next(rankings), seconds) for _ in call.watched)])
             best, llr = None, None
             if claimed:
                 order = iter(claimed.llrs.items())
@@ -112,14 +113,15 @@ class Judge:
         name, embedder = self._model.checker
         return (final and embedder.checks_the_end) or embedder.has_checked(stats.embedders[name], stats.history)
 
-    def _rankings(self, calls: Sequence[CallState], reading: Reading, *, final: bool) -> list[_Ranking | None]:
-        """For each call in turn: of its claim, then of its watch list."""
-        lists: list[Scored | None] = [scored for call in calls for scored in (call.claimed, call.watched)]
-        present = [(place, scored) for place, scored in enumerate(lists) if scored]
-        rankings: list[_Ranking | None] = [None] * len(lists)
+    def _rankings(self, calls: Sequence[CallState], reading: Reading, *, final: bool) -> list[_Ranking]:
+        """For each call in turn: of its claim if it has one, then of its watch list."""
+        present = [
+            (row, scored) for row, call in enumerate(calls) for scored in (call.claimed, *call.watched) if scored
+        ]
         if not present:
-            return rankings
-        states = [(place // 2, scored.state) for place, scored in present]
+            return []
+        rankings: dict[int, _Ranking] = {}
+        states = [(row, scored.state) for row, scored in present]
         for indices, comparison in self._model.scorer.compare(reading, [c.stats for c in calls], states, final=final):
             llrs = self._model.calibration.score(comparison.features)
             if not np.isfinite(llrs).all():
@@ -129,15 +131,14 @@ class Judge:
             for index, columns, values, peers, line in zip(
                 indices, order.tolist(), llrs[rows, order].tolist(), *of_best, strict=True
             ):
-                place, scored = present[index]
-                names = map(scored.group.names.__getitem__, columns)
-                rankings[place] = _Ranking(dict(zip(names, values, strict=True)), peers, line)
-        return rankings
+                names = map(present[index][1].group.names.__getitem__, columns)
+                rankings[index] = _Ranking(dict(zip(names, values, strict=True)), peers, line)
+        return [rankings[index] for index in range(len(present))]
 
     def _screen(self, call: CallState, watched: _Ranking, seconds: float) -> float:
         name, llr = next(iter(watched.llrs.items()))
-        if call.watchlist_match is None and seconds >= SECONDS_TO_ACCEPT and call.watched:
-            rate = _WATCHLIST_FALSE_ALARMS / len(call.watched.group)
+        if call.watchlist_match is None and seconds >= SECONDS_TO_ACCEPT:
+            rate = _WATCHLIST_FALSE_ALARMS / len(call.watched[0].group)
             if llr >= self._model.calibration.accept(rate, watched.peers, watched.line):
                 call.watchlist_match = name
                 call.decision.bar("watchlisted")

@@ -68,6 +68,8 @@ class Views:
         each = [self._of_recording(recording, copies=copies) for recording in recordings]
         seconds = [len(recording.speech) / RATE for recording in recordings]
         weights = np.sqrt(np.minimum(seconds, 10), dtype=np.float32)
+        # So that later additions, some of which may be an impostor's, can never outweigh the first recording.
+        weights[0] = max(weights[0], weights[1:].sum())
         vectors = np.tensordot(weights, np.array([vectors for vectors, _ in each]), axes=1)
         for columns in (*self.columns.values(), self.wide_columns):
             vectors[:, columns] = unit(vectors[:, columns])

@@ -65,3 +65,10 @@ def test_only_a_bounded_sample_of_a_large_site_counts(engine, voiceprints, site)
     blends = rng.dirichlet(np.full(len(voices), 0.1), 1000).astype(np.float32) @ voices
     crowd = {str(row): streamer.Voiceprint(engine.fingerprint, 5, blend) for row, blend in enumerate(blends)}
     assert result(engine, voiceprints["alice"], crowd).cohort_size == 256
+
+
+def test_a_listed_voice_cannot_hide_by_enrolling_under_other_names(engine, voiceprints, site):
+    halves = np.array_split(as_pcm(speech("bob")), 2)
+    accounts = {f"account {number}": engine.voiceprint(half) for number, half in enumerate(halves)}
+    call = engine.listen(watchlist={"listed": voiceprints["bob"]}, cohort=site | accounts)
+    assert played(call, speech("bob"))[1].watchlist_match == "listed"

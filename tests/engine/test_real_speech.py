@@ -1,4 +1,4 @@
-"""A quick guard on accuracy, with the speakers that the bundle is tuned on. The figures in the manual are from others."""
+"""A quick guard on accuracy, with the speakers that the bundle is tuned on. The manual's figures are from others."""
 
 import numpy as np
 import pytest

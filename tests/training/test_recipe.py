@@ -37,7 +37,7 @@ def test_one_command_builds_a_bundle_that_tells_speakers_apart(tmp_path, monkeyp
     monkeypatch.setattr("streamer.training.bundle.built_in_systems", lambda: [System()])
     arguments = corpus, MODELS / "bundle", resemblyzer, embedder, "--steps", 2, "--out", out
     monkeypatch.setattr(sys, "argv", ["recipe.py", *map(str, arguments)])
-    runpy.run_path(MODELS / "recipe.py", run_name="__main__")
+    runpy.run_path(str(MODELS / "recipe.py"), run_name="__main__")
 
     for part in ("network.onnx", "encoder.onnx"):
         assert (out / part).read_bytes() != (MODELS / "bundle" / part).read_bytes()

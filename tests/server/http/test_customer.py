@@ -76,7 +76,6 @@ def test_a_customer_from_the_first_call_to_the_opt_out(rig, postgres, fill_store
     assert (peer.finish(impostor)["verdict"], peer.wait(impostor, "refused")["code"]) == ("reject", "not_accepted")
     peer.say(impostor, "enroll", {"enroll": "case 1", "watchlists": ["partners"]})
     assert peer.wait(impostor, "enrolled")["lookalikes"] == ["bob"]
-    assert api.ask("DELETE", "/speakers/bob").status == 204  # One voice under two names scores low against both.
     assert peer.finish(call("bob", "0815", ["enroll"]))["watchlist_match"] == "case 1"
     assert api.ask("DELETE", "/speakers/4711/recordings/3").status == 204
 
