@@ -77,6 +77,8 @@ class Batcher:
 
     async def _advance(self, due: dict[EngineStream, Callable[[], None]], seconds: float) -> None:
         step = self._thread.submit(self._step, [stream for stream in due if not stream.inbox.pauses], seconds)
+        if len(due) < _BUSY_CALLS:  # few packets come meanwhile, and a transcript on its way through must not wait
+            await asyncio.wait([asyncio.wrap_future(step)])
         # The threads share one interpreter lock, which numpy lets go hundreds of times in a step. A loop that woke for
         # each packet would take it every time, at the price of two context switches. So it sits out a usual step, and
         # comes back only now and then during a long one.
