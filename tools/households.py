@@ -85,7 +85,7 @@ def main() -> None:
         for name, housemate in zip(members, np.roll(members, 1), strict=True):
             speech, chime = talk(people[name][1], 1.5), chimes[rng.integers(len(chimes))]
             for situation, audio in situations(speech, chime, people[housemate][1], people[guest][1]).items():
-                call = engine.identify(home, RATE)
+                call = engine.identify(home, RATE, cohort=home)
                 call.feed(audio.clip(-1, 1).astype(np.float32))
                 counts[situation][{name: "the speaker", None: "no one"}.get(call.finish().speaker, "another")] += 1
     for situation, count in counts.items():

@@ -101,18 +101,18 @@ def test_a_command_that_named_no_one_can_be_assigned(rig):
     home = Home(rig, "[household]\nkeep_unnamed_seconds = 600")
     home.api.ask("DELETE", "/groups/household/members/alice")
     before = home.api.get("/speakers/alice").json["speech_seconds"]
-    said = [voice("carol"), voice("bob"), np.zeros(16000, np.int16), voice("alice")]
+    said = [voice("carol"), voice("bob"), np.zeros(16000, np.int16), voice("alice")[:32000]]
     assert [home.speaker(audio) for audio in said] == [None, "bob", None, None]
     listing = cli(rig, home, "unnamed", "--json")
     assert listing.status() == 0
     alices, carols = map(json.loads, listing.out.splitlines())
     assert alices["text"] == TEXT.strip()
 
-    wrong = home.api.post("/household/assignments", {"name": "alice", "call_ids": [carols["call_id"]]})
-    assert wrong.error == (422, "different_voice")
     assert cli(rig, home, "assign", "alice", alices["call_id"]).status() == 0
     assert home.api.get("/speakers/alice").json["speech_seconds"] > before
     assert home.speaker(voice("alice")) == "alice"
+    wrong = home.api.post("/household/assignments", {"name": "alice", "call_ids": [carols["call_id"]]})
+    assert wrong.error == (422, "different_voice")
     assert cli(rig, home, "forget", carols["call_id"]).status() == 0
     assert household(home.api)["unnamed"] == []
 

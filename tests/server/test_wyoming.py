@@ -45,6 +45,10 @@ def test_members_are_named_and_a_guest_is_no_one(home):
         assert home.say(voice(name)) == Transcript(TEXT, context={"speaker": speaker})
 
 
+def test_a_short_command_is_named_each_time_that_it_is_played(home):
+    assert [home.speaker(voice("bob")[:28000]) for _ in range(3)] == ["bob"] * 3
+
+
 def test_a_chime_and_silence_are_left_out(home):
     time, speech = np.arange(8000) / 16000, voice("bob")
     notes = [np.exp(-6 * time) * sum(np.sin(2 * np.pi * n * pitch * time) / n for n in (1, 2)) for pitch in (660, 990)]

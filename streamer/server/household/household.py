@@ -7,7 +7,6 @@ from functools import partial
 import msgspec
 
 from streamer.errors import StreamerError
-from streamer.server.calls.site_rate import engine_at
 from streamer.server.calls.threads import Threads
 from streamer.server.household.enrollment import Enroller, SatelliteEnrollment
 from streamer.server.household.recording import Recording
@@ -39,9 +38,6 @@ class Household:
     def __init__(self, roster: Roster, settings: Settings, threads: Threads) -> None:
         self._roster, self._threads = roster, threads
         self._groups = sorted({satellites.group for satellites in settings.satellites})
-        for satellites in settings.satellites:  # a rate that the model cannot keep is an error now, not in each command
-            rate = satellites.false_accept_rate
-            engine_at(roster.engine, rate).listen(false_accept_rate=rate)
         self.unnamed = UnnamedCommands(settings.household.keep_unnamed_seconds)
         self.enrollment: Enroller | None = None
 

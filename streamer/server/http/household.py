@@ -57,7 +57,7 @@ async def cancel_satellite_enrollment(site: Site) -> None:
 async def assign_commands(site: Site, body: Assignment) -> Speaker:
     """Add commands that named no one to a member's voice.
 
-    As with any addition, speech that sounds like someone else is refused.
+    As with any addition, a very different voice is refused.
     """
     return await site.hub.household.assign(body.name, body.call_ids, actor=site.actor)
 
