@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _CHOICES = {
     "campplus": "The fewest errors, for more CPU. Recommended: a 28 MB download.",
     "builtin": "More errors, and the most calls a core. It needs no download.",
-    "FILE.onnx": "A 3D-Speaker or WeSpeaker model that the bundle is calibrated for.",
+    "FILE.onnx": "A 3D-Speaker or WeSpeaker model. It takes calibrating, or 20 enrolled people.",
     "BUNDLE": "A folder from `streamer calibrate` or `train`, which fits your own calls.",
 }
 _QUESTION = "The CAM++ model makes far fewer errors than the built-in one. Download it (28 MB) and use it? [Y/n] "
@@ -109,12 +109,12 @@ def _use(args: argparse.Namespace, store: "Store") -> None:
         before = model_for(store)
     is_name = args.choice in ("campplus", "builtin", "none") or args.choice.startswith("hf:")
     if args.choice and not is_name and Path(args.choice).is_dir():
-        choice, engine = _bundle(args.choice, args.embedder, before or ModelChoice())
+        choice, engine = _bundle(args.choice, args.embedder, before or ModelChoice(), store)
     elif args.embedder is not None:
         raise StreamerError(f"--embedder goes with a bundle, and {args.choice} is not a folder.", code="usage")
     elif is_name or Path(args.choice).is_file():
         choice = ModelChoice.of(None, args.choice)
-        engine = _judging(choice)
+        engine = _judging(choice, store)
     else:
         raise ModelError(f"There is no model {args.choice!r}. Give campplus, builtin, an ONNX file or a bundle folder.")
     count = _adopt(store, choice, engine)
@@ -128,7 +128,7 @@ def _use(args: argparse.Namespace, store: "Store") -> None:
         warn("Restart any running `streamer serve`: it keeps its old model until then.", label="note")
 
 
-def _bundle(folder: str, embedder: str | None, before: "ModelChoice") -> tuple["ModelChoice", "Engine"]:
+def _bundle(folder: str, embedder: str | None, before: "ModelChoice", store: "Store") -> tuple["ModelChoice", "Engine"]:
     """With no embedder given, the store's stays if the bundle is calibrated for it. Else it is the built-in one."""
     from streamer.store.model_choice import ModelChoice
 
@@ -138,13 +138,20 @@ def _bundle(folder: str, embedder: str | None, before: "ModelChoice") -> tuple["
                 choice = ModelChoice.of(folder, before.embedder)
                 return choice, _judging(choice)
     choice = ModelChoice.of(folder, embedder)
-    return choice, _judging(choice)
+    return choice, _judging(choice, store)
 
 
-def _judging(choice: "ModelChoice") -> "Engine":
-    """A model that is not calibrated is refused now, and not at every call."""
+def _judging(choice: "ModelChoice", store: "Store | None" = None) -> "Engine":
+    """A model that gives no verdicts is refused now, and not at every call. A store's voices may be all it lacks."""
+    from streamer.store.roster import Roster
+
     engine = choice.engine()
-    engine.listen()
+    try:
+        engine.listen()
+    except ModelError:
+        if store is None or choice.embedder in ("builtin", "none"):
+            raise
+        engine.listen(cohort=Roster(store, engine, progress_bar).cohort())
     return engine
 
 

@@ -5,6 +5,8 @@ import numpy as np
 from streamer.arrays import Floats
 from streamer.decision.calibration import Alignment, Impostors
 
+NO_SAY = Alignment(0.0, 0.0)
+"""For a view whose scale is unknown."""
 _LEAST_SPREAD = 1e-5
 """Below it, single precision's rounding would pass for a difference between voices."""
 

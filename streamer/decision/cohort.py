@@ -32,9 +32,9 @@ class Standing(NamedTuple):
     """The speaker's own place in the cohort, or -1."""
 
 
-def distinct(similarities: Floats) -> list[int]:
+def distinct(similarities: Floats, repeat_above: float = IDENTICAL) -> list[int]:
     """The rows of a square matrix that do not repeat an earlier one."""
-    rows: list[int] = np.flatnonzero(~np.tril(similarities > IDENTICAL, -1).any(axis=1)).tolist()
+    rows: list[int] = np.flatnonzero(~np.tril(similarities > repeat_above, -1).any(axis=1)).tolist()
     return rows
 
 

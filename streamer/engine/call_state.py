@@ -28,6 +28,7 @@ class Scored(NamedTuple):
 
 class CallState:
     def __init__(self, model: Model, sample_rate: int, rate: float, cohort: Group | None, *, keep_speech: bool) -> None:
+        model.check_gives_verdicts(cohort)
         self.false_accept_rate, self.cohort = rate, cohort
         self.vad = model.gate.start(sample_rate, wideband=keep_speech or model.analyzer.needs_samples)
         self.rate_votes = model.rate_check.start(sample_rate)

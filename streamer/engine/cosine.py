@@ -120,6 +120,12 @@ class CosineScorer:
         """(speakers, lines, dimensions)."""
         return templates[:, :-_FACTS].reshape(len(templates), self._lines, -1)
 
+    def sample(self, templates: Floats) -> Floats:
+        """The `vectors` of as many voices as a cohort takes."""
+        # By a checksum, so that neither the names nor the order of the voices can show in a score.
+        order = np.argsort([zlib.crc32(row) for row in np.ascontiguousarray(templates[:, :8])], kind="stable")
+        return self.vectors(templates[order[: site.MOST_VOICES]])
+
     def reference_nearness(self, templates: Floats) -> Floats:
         return templates[:, -_FACTS]
 
@@ -153,9 +159,7 @@ class CosineScorer:
         return Comparison(features, standing.peers, line)
 
     def _cohort(self, templates: Floats, levels: CohortLevels) -> Cohort:
-        # By a checksum, so that neither the names nor the order of the voices can show in a score.
-        order = np.argsort([zlib.crc32(row) for row in np.ascontiguousarray(templates[:, :8])], kind="stable")
-        voices = self.vectors(templates[order[: site.MOST_VOICES]])
+        voices = self.sample(templates)
         similarities = self.alike(voices, voices)
         kept = site.distinct(similarities)
         return Cohort(voices[kept], site.voice_shares(similarities[np.ix_(kept, kept)], levels), levels.same_voice)

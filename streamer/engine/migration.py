@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec.structs import replace
 
-from streamer.decision.alignment import alignment, between_others, impostors_of
-from streamer.decision.calibration import Alignment, Calibration, Logistic, same_model
+from streamer.decision.alignment import NO_SAY, alignment, between_others, impostors_of
+from streamer.decision.calibration import Alignment, Calibration, Impostors, Logistic, same_model
 from streamer.embedding.backend import Backend
 from streamer.engine.views import EXTERNAL, VIEWS
 from streamer.errors import ModelError
@@ -25,7 +25,6 @@ _ADDED_PARTS = (
     "full-band.safetensors",
     "backend-full-band.safetensors",
 )
-_NO_SAY = Alignment(0.0, 0.0)
 
 
 class OldCalibration(msgspec.Struct):
@@ -63,22 +62,25 @@ def migrate(bundle: "Bundle", calibrations: list[OldCalibration], shipped: "Bund
 
 def view_alignments(bundle: "Bundle", shipped: "Bundle") -> dict[str, Alignment]:
     """For each view whose back end is not the shipped one."""
-    backends = {view: f"backend-{view}.safetensors" for view in VIEWS if view != EXTERNAL}
-    return {
-        view: _by_cohorts(bundle.backend(view), shipped.backend(view))
-        for view, part in backends.items()
-        if part in shipped and bundle[part] != shipped[part]
-    }
+    parts = {view: f"backend-{view}.safetensors" for view in VIEWS if view != EXTERNAL}
+    shared = {view: part for view, part in parts.items() if part in bundle and part in shipped}
+    own = {view: bundle.backend(view) for view, part in shared.items() if bundle[part] != shipped[part]}
+    # The fewest, since the transform's cohort holds each voice several times.
+    voices = min((backend.cohort.shape[1] for backend in own.values()), default=0)
+    return {view: _by_cohorts(backend, voices, shipped.backend(view)) for view, backend in own.items()}
 
 
-def _by_cohorts(own: Backend, shipped: Backend) -> Alignment:
-    """It never raises a cosine: a back end tells the voices that it was fitted to apart better than any others."""
-    if (voices := own.cohort.shape[1]) < 3:
-        return _NO_SAY
+def _by_cohorts(own: Backend, voices: int, shipped: Backend) -> Alignment:
+    """No view is taken for better than the shipped one: a back end flatters the voices that it was fitted to."""
+    if voices < 2:
+        return NO_SAY
     measured, target = (impostors_of(between_others(one.cohort.T @ one.cohort)) for one in (own, shipped))
-    scale = min(alignment(measured, voices, target).scale, 1.0)
-    # Rounded, since the bundle's fingerprint must be the same on every processor.
-    return Alignment(round(scale, 2), round(min(target.mean - scale * measured.mean, 0.0), 2) + 0.0)
+    # Strangers all lie to one side of a center that was found on few voices, which those voices cannot show.
+    in_common = max(voices**-0.5 - shipped.cohort.shape[1] ** -0.5, 0)
+    assumed = Impostors(max(measured.mean, target.mean) + in_common, max(measured.spread, target.spread))
+    found = alignment(assumed, voices, target)
+    # Rounded, and with no sign on a zero, since the bundle's fingerprint must be the same on every processor.
+    return Alignment(round(found.scale, 2), round(found.shift, 2) + 0.0)
 
 
 def _cosine(old: OldCalibration, shipped: "Bundle", aligned: dict[str, Alignment]) -> Calibration:
@@ -93,7 +95,7 @@ def _cosine(old: OldCalibration, shipped: "Bundle", aligned: dict[str, Alignment
         system=old.system,
         probe=old.probe,
         view_weights=built_in.view_weights | {EXTERNAL: [1.0, 1.0]},
-        alignments=aligned | {EXTERNAL: _NO_SAY},
+        alignments=aligned | {EXTERNAL: NO_SAY},
     )
 
 

@@ -24,8 +24,9 @@ from streamer.engine.cosine import CosineScorer
 from streamer.engine.exact import ExactScorer
 from streamer.engine.scorer import AnyScorer
 from streamer.engine.system import System
+from streamer.engine.unknown_model import FEWEST_VOICES, UnknownModelScorer, borrowed_calibration
 from streamer.engine.views import EXTERNAL, VIEWS, Views
-from streamer.engine.voiceprint import Recording
+from streamer.engine.voiceprint import Group, Recording
 from streamer.errors import ModelError
 from streamer.gmm.mixture import Mixture
 
@@ -44,6 +45,7 @@ class Model:
         self.probe = external.probe if external else None
         self._probes: Sequence[list[float] | None] = external.probes if external else [None]
         self._calibration = next((c for c in bundle.calibrations if c.system == system.name and self._fits(c)), None)
+        self._borrowed = borrowed_calibration(bundle) if external and self._calibration is None else None
 
         weighed = self._calibration.view_weights if self._calibration else {}
         views = sorted({*self._views, *weighed}, key=VIEWS.index)
@@ -60,7 +62,9 @@ class Model:
         self.scorer = self._scorer()
         # A calibrated embedder goes by the probe in the bundle: its own differs in the last digits between processors.
         probe = self._calibration.probe if self._calibration else self.probe and np.round(self.probe, 2).tolist()
-        self.fingerprint = hashlib.sha256(bundle.index() + f"{system.name} {probe}".encode()).hexdigest()[:16]
+        # Templates hold the views' weights, and borrowed ones are not in the bundle.
+        settings = f"{system.name} {probe}{self._borrowed.view_weights if self._borrowed else ''}"
+        self.fingerprint = hashlib.sha256(bundle.index() + settings.encode()).hexdigest()[:16]
 
     @property
     def calibrated(self) -> bool:
@@ -68,9 +72,13 @@ class Model:
 
     @property
     def calibration(self) -> Calibration:
-        if self._calibration is None:
-            raise ModelError(self._why_not_calibrated(), code="not_calibrated")
-        return self._calibration
+        if (calibration := self._calibration or self._borrowed) is None:
+            raise ModelError(self._why_not_calibrated(None), code="not_calibrated")
+        return calibration
+
+    def check_gives_verdicts(self, cohort: Group | None) -> None:
+        if not self.calibrated and self._voices(cohort) < FEWEST_VOICES:
+            raise ModelError(self._why_not_calibrated(cohort), code="not_calibrated")
 
     def read(self, stretches: Sequence[Floats]) -> Reading:
         """Of whole stretches of speech, in samples, from which the silence is already gone."""
@@ -82,18 +90,23 @@ class Model:
     def _scorer(self) -> AnyScorer:
         if self.system.exact:
             return ExactScorer(self.bundle, self.mixtures, self.system)
-        if self._calibration and self._calibration.alignments:
-            return AlignedScorer(self.views, self._calibration)
-        if self._calibration:
-            return CosineScorer(self.views, self._calibration.view_weights, self._calibration.cohort)
-        return CosineScorer(self.views, dict.fromkeys(self._views, [1 / len(self._views)] * 2), None)
+        if (calibration := self._calibration or self._borrowed) is None:
+            return CosineScorer(self.views, dict.fromkeys(self._views, [1 / len(self._views)] * 2), None)
+        if EXTERNAL in calibration.alignments:
+            return UnknownModelScorer(self.views, calibration)
+        if calibration.alignments:
+            return AlignedScorer(self.views, calibration)
+        return CosineScorer(self.views, calibration.view_weights, calibration.cohort)
+
+    def _voices(self, cohort: Group | None) -> int:
+        return self.scorer.voices(cohort) if isinstance(self.scorer, UnknownModelScorer) else 0
 
     def _fits(self, calibration: Calibration) -> bool:
         if not self.system.exact and not calibration.view_weights.keys() >= set(self._views):
             return False
         return any(same_model(calibration.probe, probe) for probe in self._probes)
 
-    def _why_not_calibrated(self) -> str:
+    def _why_not_calibrated(self, cohort: Group | None) -> str:
         if self.system == System() and [c.system for c in self.bundle.calibrations] == ["external"]:
             return (
                 "This bundle is calibrated for an ONNX model, and only that embedder is missing. "
@@ -101,10 +114,14 @@ class Model:
             )
         what = self.system.external or f"The system {self.system.name!r}"
         option = "" if self.system.embedder == "builtin" else f" --embedder {self.system.embedder or 'none'}"
-        return (
-            f"{what} is not calibrated in this bundle, so it gives no verdicts. "
-            f"Run `streamer calibrate MANIFEST{option} --out FOLDER` on labeled calls and use FOLDER as the model."
-        )
+        how = f"`streamer calibrate MANIFEST{option} --out FOLDER` on labeled calls and use FOLDER as the model"
+        if self._borrowed:
+            return (
+                f"{what} is not calibrated in this bundle, so it gives verdicts only once {FEWEST_VOICES} different "
+                f"people are enrolled (`cohort=` in Python), and there are {self._voices(cohort)}. "
+                f"Enroll more, or run {how}."
+            )
+        return f"{what} is not calibrated in this bundle, so it gives no verdicts. Run {how}."
 
 
 def load_embedder(

@@ -53,7 +53,7 @@ class Views:
         self.wide_columns = slice(ends[-1], ends[-1] + (len(backends[EXTERNAL].center) if EXTERNAL in backends else 0))
         self.dimensions = self.wide_columns.stop
         # Only the strongest kind of view gains from the bundle's own voices, and an external model has none.
-        kinds = ({EXTERNAL}, {"encoder", "network"}, set(backends))
+        kinds = ({"encoder", "network"}, {EXTERNAL}, set(backends))
         self._referenced = next(kind for kind in kinds if kind <= set(backends))
 
     def of_calls(self, reading: Reading) -> CallVectors:

@@ -143,3 +143,16 @@ def test_the_first_enrollment_goes_on_after_a_failed_download(cli, hub, typing):
     typing("y\n")
     outcome = cli("enroll", "alice", ALICE)
     assert (outcome.status, "cannot be downloaded" in outcome.err, chosen(cli)) == (0, True, "builtin")
+
+
+def test_an_unknown_model_is_taken_once_the_store_has_enough_people(cli, tmp_path, monkeypatch):
+    for module in ("unknown_model", "model"):
+        monkeypatch.setattr(f"streamer.engine.{module}.FEWEST_VOICES", 3)
+    other = write_tiny_model(tmp_path / "other.onnx", seed=1)
+    for voice in ("alice", "bob"):
+        cli("enroll", voice, clip_path(voice, "enroll"))
+    assert "there are 2" in cli("model", "use", other).err
+    assert chosen(cli) == "builtin"
+    cli("enroll", "carol", clip_path("carol", "enroll"))
+    assert cli("model", "use", other).status == 0
+    assert judged_by(cli) == streamer.Engine(embedder=other).fingerprint

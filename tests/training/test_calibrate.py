@@ -30,6 +30,8 @@ def test_any_embedder_gives_verdicts_once_it_is_calibrated(tmp_path, monkeypatch
     alice = engine.enroll(speech("alice", "enroll"), RATE)
     verdicts = [played(engine.verify(alice), speech(voice))[1].verdict for voice in ("alice", "bob")]
     assert verdicts == ["accept", "reject"]
+    # This model finds all voices alike.
+    assert [0 < one.spread < 0.5 < one.mean for one in engine.listen().model.calibration.external_impostors] == [1, 1]
     with pytest.raises(streamer.ModelError, match="not calibrated"):
         streamer.Engine(tmp_path / "bundle", embedder=write_tiny_model(tmp_path / "other.onnx", seed=1)).listen()
 
