@@ -33,6 +33,12 @@ def engine():
 
 
 @pytest.fixture(scope="session")
+def replay_engine():
+    """Allows replays, for tests that loop a clip or call with one twice."""
+    return streamer.Engine(allow_replays=True)
+
+
+@pytest.fixture(scope="session")
 def voiceprints(engine):
     """alice, bob and carol, each enrolled from their `enroll` clip."""
     return {voice: engine.enroll(clip(voice, "enroll"), sample_rate=CLIP_RATE) for voice in VOICES}
@@ -51,4 +57,4 @@ def campplus():
     path = Path(os.environ.get("CAMPPLUS_ONNX", BESIDE_THE_CHECKOUT / "peer" / "campplus.onnx"))
     if not path.exists():
         pytest.skip("CAMPPLUS_ONNX does not name a copy of CAM++")
-    return streamer.Engine(embedder=path)
+    return streamer.Engine(embedder=path, allow_replays=True)  # Long calls are made by looping a clip.

@@ -91,11 +91,10 @@ def convert(voice, purpose, out, *options):
 
 
 def for_the_command_line(folder, engine):
-    """The calls repeat what the microphone said, so that any model accepts them."""
-    (folder / "call.wav").write_bytes(wav_bytes(clip("alice", "enroll")))
+    (folder / "call.wav").write_bytes(wav_bytes(clip("alice", "call")))
     (folder / "more.wav").write_bytes(wav_bytes(clip("bob", "call")))
     convert("bob", "enroll", folder / "bob.m4a")
-    convert("alice", "enroll", folder / "meeting.mkv", "-c", "copy")
+    convert("alice", "call", folder / "meeting.mkv", "-c", "copy")
     (folder / "people").mkdir()
     (folder / "people" / "carol.opus").symlink_to(clip_path("carol", "enroll"))
     (folder / "people.csv").write_text("path,speaker\nmore.wav,dave\n")
@@ -141,14 +140,18 @@ def readers_environment(folder, script, broker):
         if name in script:
             commands[name] = [program(name), "-h", "127.0.0.1", "-p", str(broker.port)]
     (folder / "bin").mkdir()
+    speak_afresh = f'[ "$1" = verify ] && export ALSA_CONFIG_PATH={shlex.quote(str(folder / "later" / "alsa.conf"))}'
     for name, command in commands.items():
-        (folder / "bin" / name).write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
+        (folder / "bin" / name).write_text(f'#!/bin/sh\n{speak_afresh}\nexec {shlex.join(command)} "$@"\n')
         (folder / "bin" / name).chmod(0o700)
     (folder / "streamer").symlink_to(ROOT / "streamer")
     environment = os.environ
     if "--mic" in script:
         environment = alsa.environment(folder)
         alsa.play(folder, clip("alice", "enroll", alsa.RATE))
+        (folder / "later").mkdir()
+        alsa.environment(folder / "later")
+        alsa.play(folder / "later", clip("alice", "call", alsa.RATE))
     return {
         **environment,
         "PATH": str(folder / "bin"),

@@ -83,7 +83,7 @@ def main() -> None:
         report("--help", [*STREAMER, "--help"], 5)
         report("verify --help", [*STREAMER, "verify", "--help"], 5)
         report("enroll", [*STREAMER, "enroll", "caller", "--replace", args.enroll], 3)
-        verify, short = [*STREAMER, "verify", "caller"], folder / "12.wav"
+        verify, short = [*STREAMER, "verify", "caller", "--allow-replays"], folder / "12.wav"
         report("verify, 12 s", [*verify, short], 5, ANY_VERDICT)
         if args.peer:
             report("the same with sherpa-onnx", [sys.executable, "-c", PEER, args.peer, short, folder / "saved.npy"], 5)

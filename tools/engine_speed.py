@@ -91,7 +91,7 @@ def call_cost(engine: streamer.Engine, speakers: streamer.Group, heard: Floats, 
 
 
 def enrolled(args: argparse.Namespace, **settings: None) -> tuple[streamer.Engine, streamer.Voiceprint]:
-    engine = streamer.Engine(**settings)
+    engine = streamer.Engine(**settings, allow_replays=True)
     return engine, engine.enroll(*read_audio(args.enroll))
 
 

@@ -99,7 +99,7 @@ async def sockets(args: argparse.Namespace, servers: Servers, session: aiohttp.C
 
 async def verify(args: argparse.Namespace, servers: Servers, session: aiohttp.ClientSession) -> Figures:
     """Both sides begin with a WAV file's bytes. Only the daemon also counts the attempt and writes the audit log."""
-    engine = streamer.Engine(embedder=None if args.embedder == "none" else args.embedder)
+    engine = streamer.Engine(embedder=None if args.embedder == "none" else args.embedder, allow_replays=True)
     enrollment, rate = read_audio(args.enroll)
     voiceprint = engine.enroll(enrollment, sample_rate=rate)
 

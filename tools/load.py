@@ -225,7 +225,9 @@ def running_servers(args: argparse.Namespace, *serve_options: str) -> Iterator[S
         # The limit on attempts is on, as its bookkeeping is part of a call's cost, but too high to lock the one name.
         (folder / "streamer.toml").write_text("[calls]\nmax_attempts = 100000\nlock_seconds = 1\nmax_calls = 5000")
         options = ("--config", folder / "streamer.toml", "--log-level", "warning", "--embedder", args.embedder)
-        yield Servers(url, broker, start(*streamer, "serve", "--broker", url, *options, *serve_options))
+        yield Servers(
+            url, broker, start(*streamer, "serve", "--allow-replays", "--broker", url, *options, *serve_options)
+        )
 
 
 def mu_law(path: Path) -> bytes:

@@ -70,7 +70,7 @@ def start(args: argparse.Namespace) -> None:
 
 def _start_once(environment: dict[str, str]) -> tuple[float, float]:
     port, began = free_port(), time.perf_counter()
-    command = [*STREAMER, "serve", "--http", f"127.0.0.1:{port}", "--log-level", "error"]
+    command = [*STREAMER, "serve", "--allow-replays", "--http", f"127.0.0.1:{port}", "--log-level", "error"]
     with psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL) as daemon:
         try:
             while not _is_healthy(port):

@@ -69,7 +69,9 @@ async def measure(args: argparse.Namespace, folder: Path) -> None:
 
     service = await asyncio.start_server(partial(transcribe, stt_seconds), "127.0.0.1", 0)
     direct = service.sockets[0].getsockname()[1]
-    daemon = await streamer("serve", "--wyoming", 0, "--stt", f"127.0.0.1:{direct}", stderr=asyncio.subprocess.PIPE)
+    daemon = await streamer(
+        "serve", "--allow-replays", "--wyoming", 0, "--stt", f"127.0.0.1:{direct}", stderr=asyncio.subprocess.PIPE
+    )
     try:
         while b"listening for Wyoming" not in (line := await daemon.stderr.readline()):
             assert line, "The daemon did not start."

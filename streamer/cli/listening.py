@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     options.add_store(parser)
     options.add_engine(parser)
+    options.add_allow_replays(parser)
     parser.epilog = "Exit status: 0 accept, 1 reject, 2 error, 3 undecided."
 
 
@@ -77,13 +78,23 @@ def judge(
     args: argparse.Namespace, roster: "Roster", start: Callable[[int], "Call"], claim: str | None, revision: int
 ) -> int:
     """`revision` is the store's, from before the voiceprints were read."""
+    import msgspec
+
     source: AbstractContextManager[AudioStream]
     if args.mic:
         invitation = f"Speak now. Listening until there is a verdict, for up to {MICROPHONE_SECONDS} s."
         source = listen(args.device, MICROPHONE_SECONDS, invitation)
     else:
         source = open_file(args.file, roster.engine, args.channel)
-    result = watch(source, start, as_json=args.json, until_verdict=args.mic)
+    calls: list[Call] = []
+
+    def start_call(sample_rate: int) -> "Call":
+        calls.append(start(sample_rate))
+        return calls[-1]
+
+    result = watch(source, start_call, as_json=args.json, until_verdict=args.mic)
+    if replay := calls[-1].replay:
+        result = msgspec.structs.replace(result, advice=roster.advice_on(replay))
     if result.speaker is not None:
         roster.store.speakers.check_unchanged(result.speaker, revision)
     # Logged first: a verdict that cannot be logged is an error, and must not have been printed.

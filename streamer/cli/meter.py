@@ -18,6 +18,7 @@ _REASONS = {
     "too_short": "there was too little speech to decide, so let the caller say more",
     "inconclusive": "the voice is neither near enough to accept nor far enough to reject, so check another way",
     "speaker_changed": "the voice or the line changed during the call, so verify again",
+    "replayed": "the audio repeats speech that was heard before",
     "interrupted": "the call was interrupted",
 }
 
@@ -68,7 +69,7 @@ def describe(result: "Result", claim: str | None) -> str:
         finding = f"this is not {claim}" if claim else "no one matches this voice"
     elif result.reason == "watchlisted":
         finding = f"the voice matches {result.watchlist_match}, who is on the watch list"
-    elif result.reason == "wrong_sample_rate" and result.advice:
+    elif result.reason in ("wrong_sample_rate", "replayed") and result.advice:
         finding = result.advice[0].lower() + result.advice[1:].removesuffix(".")
     else:
         finding = _REASONS.get(result.reason or "", str(result.reason))

@@ -53,6 +53,15 @@ def add_microphone(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--list-devices", action=_ListDevices, nargs=0, help="list the microphones and exit")
 
 
+def add_allow_replays(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--allow-replays",
+        action="store_true",
+        default=None,
+        help="accept audio that was heard before; for testing only",
+    )
+
+
 def add_json(parser: argparse.ArgumentParser, default: bool | str = False) -> None:
     parser.add_argument("--json", action="store_true", default=default, help="print one JSON object a line")
 
@@ -68,7 +77,7 @@ def load_engine(args: argparse.Namespace, store: "Store | None" = None) -> "Engi
 
     given = args.model, args.embedder
     choice = ModelChoice.of(*given) if store is None else model_for(store, *given)
-    return choice.engine(getattr(args, "false_accept_rate", None))
+    return choice.engine(getattr(args, "false_accept_rate", None), allow_replays=bool(vars(args).get("allow_replays")))
 
 
 def load_store(args: argparse.Namespace) -> "Store":

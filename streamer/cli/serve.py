@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 
 from streamer.cli.broker_options import BROKER_KEYS, add_broker
-from streamer.cli.options import add_engine, add_store
+from streamer.cli.options import add_allow_replays, add_engine, add_store
 
-_KEYS = ("store", "model", "embedder", "false_accept_rate", "worker", "workers", "share", "metrics", "log_level")
+_ENGINE_KEYS = ("model", "embedder", "false_accept_rate", "allow_replays")
+_KEYS = (*_ENGINE_KEYS, "store", "worker", "workers", "share", "metrics", "log_level")
 _CALL_KEYS = ("max_calls", "max_attempts", "idle_seconds", "drain_seconds", "allow_enrollment", "learn_from_accepts")
 
 
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--log-level", metavar="LEVEL", help="debug, info (the default), warning or error")
     add_store(parser)
     add_engine(parser)
+    add_allow_replays(parser)
     add_broker(parser, default=None)
     calls = parser.add_argument_group("calls")
     calls.add_argument("--max-calls", type=int, metavar="N", help="open calls for each worker (default: 500)")

@@ -19,6 +19,7 @@ Reason = Literal[
     "watchlisted",
     "interrupted",
     "wrong_sample_rate",
+    "replayed",
 ]
 
 SECONDS_TO_REJECT = 2.0
@@ -103,9 +104,15 @@ class Decision:
         if not self.barred:
             self.reason = self.unclaimed
 
+    def postpone(self) -> None:
+        """Take back an accept that no one has been told of. The next evidence may earn it again."""
+        if self.verdict == "accept":
+            self.verdict, self.reason, self.speaker, self.strong = "undecided", "inconclusive", None, False
+
     def bar(self, reason: Reason) -> None:
         """Rule out an accept from here on."""
-        if self.verdict != "reject" and self.reason != "watchlisted":
+        outranked = self.reason == "watchlisted" or (self.reason == "replayed" and reason != "watchlisted")
+        if self.verdict != "reject" and not outranked:
             self.verdict, self.reason, self.speaker = "undecided", reason, None
             self.barred, self.strong = True, False
 

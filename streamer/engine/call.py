@@ -1,6 +1,8 @@
 """One call, as a program sees it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+
+import msgspec
 
 from streamer.arrays import Samples
 from streamer.audio.inlet import as_samples
@@ -9,6 +11,7 @@ from streamer.engine.call_state import CallState, Scored
 from streamer.engine.enrollment import Earlier, Enrollment
 from streamer.engine.events import Result, Update
 from streamer.engine.model import Model
+from streamer.engine.replay_guard import Objection, Replay
 from streamer.engine.step import BatchStep
 from streamer.engine.voiceprint import Group, Voiceprint
 from streamer.errors import EnrollmentError, StreamerError
@@ -35,6 +38,11 @@ class Call:
         return self.model.calibration.thresholds.reject, self.state.decision.accept_above
 
     @property
+    def replay(self) -> Replay | None:
+        """What was recognized, in a call whose reason is `replayed`."""
+        return self.state.replay
+
+    @property
     def strongly_accepted(self) -> bool:
         """Whether it would stand accepted at a ten times stricter rate too."""
         return self.state.decision.strong
@@ -52,6 +60,28 @@ class Call:
             raise StreamerError("This call already has its claim. Another takes another call.", code="already_claimed")
         self.score_against(Group({name: voiceprint}, self.model.fingerprint))
         return [self._step.look(self.state)] if self.state.stats.history.frames else []
+
+    def compare_with(self, name: str, earlier_calls: Mapping[str, bytes]) -> Objection | None:
+        """Refuse replays of these calls from that speaker too: each `speech_fingerprint`, under words that name it.
+
+        Give them before the audio. Given after an accept as that speaker, even after `finish`, they are compared with
+        the last 30 s of speech, and this returns the reason if the accept must not stand.
+        """
+        if (guard := self.state.replay_guard) is None:
+            return None
+        guard.add_earlier_calls(name, earlier_calls)
+        if name not in guard.accepted:
+            return None
+        objection = self._step.look_for_replay(self.state, name, conclusive=self.result is not None)
+        if self.result is not None and self.replay:
+            self.result = msgspec.structs.replace(
+                self.result, verdict="undecided", reason="replayed", speaker=None, advice=self.replay.advice()
+            )
+        return objection
+
+    def speech_fingerprint(self) -> bytes:
+        """Of the speech so far, for a later call's `compare_with`. It is empty when the engine allows replays."""
+        return self.state.replay_guard.check.fingerprint() if self.state.replay_guard else b""
 
     def await_claim(self, reason: Unclaimed) -> None:
         """Say why the call has no one to be scored against. It goes on being heard and screened."""
@@ -75,6 +105,10 @@ class Call:
             raise EnrollmentError(
                 "The voice changed during this call. Enroll from a call with one speaker.", code="several_voices"
             )
+        if (speaker := self.state.decision.speaker) is not None and self.state.replay_guard:
+            self._step.look_for_replay(self.state, speaker, conclusive=True)
+        if self.replay:
+            raise EnrollmentError(self.replay.advice(), code="replayed")
         enrollment = self._new_enrollment(earlier)
         enrollment.take(self.state.speech.recording(), self.state.rate_votes)
         return enrollment

@@ -12,6 +12,7 @@ from streamer.decision.change import ChangeDetector
 from streamer.decision.rule import Decision
 from streamer.embedding.windows import FIRST_LOOK
 from streamer.engine.model import Model
+from streamer.engine.replay_guard import Replay, ReplayGuard
 from streamer.engine.speech_buffer import SpeechBuffer
 from streamer.engine.voiceprint import Group
 
@@ -27,7 +28,16 @@ class Scored(NamedTuple):
 
 
 class CallState:
-    def __init__(self, model: Model, sample_rate: int, rate: float, cohort: Group | None, *, keep_speech: bool) -> None:
+    def __init__(
+        self,
+        model: Model,
+        sample_rate: int,
+        rate: float,
+        cohort: Group | None,
+        *,
+        keep_speech: bool,
+        allow_replays: bool,
+    ) -> None:
         model.check_gives_verdicts(cohort)
         self.false_accept_rate, self.cohort = rate, cohort
         self.vad = model.gate.start(sample_rate, wideband=keep_speech or model.analyzer.needs_samples)
@@ -45,13 +55,19 @@ class CallState:
         self.watchlist_score: float | None = None
         self.decision = Decision(model.calibration, rate)
         self.change = ChangeDetector()
+        self.replay_guard = None if allow_replays else ReplayGuard()
         self.posteriors: Floats = np.zeros(0)
         self.last_frame = 0
+        self.finished = False
 
     @property
     def due(self) -> bool:
         """Whether the waiting audio could complete a block. Until it could, there is no reason to touch it."""
         return self.held + self.vad.groups * GROUP >= BLOCK
+
+    @property
+    def replay(self) -> Replay | None:
+        return self.replay_guard.replay if self.replay_guard and self.decision.reason == "replayed" else None
 
     def take_block(self) -> Floats:
         rows = np.concatenate(self.pending) if self.pending else self.stats.history.recent[-1][:0]

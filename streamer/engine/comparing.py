@@ -1,5 +1,6 @@
-"""Comparing whole stretches of speech with each other, for the checks around enrollment."""
+"""Comparing whole stretches of speech with each other, for the checks around enrollment and replays."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from streamer.decision.calibration import Logistic
 from streamer.embedding.backend import unit
 from streamer.engine.analysis import Analyzer
 from streamer.engine.model import SELECTOR_STRIDE, WATCHER, Model
-from streamer.engine.scorer import AnyScorer
+from streamer.engine.scorer import AnyScorer, Comparison
 from streamer.engine.voiceprint import Group, Recording, Voiceprint
 
 _PIECE = RATE
@@ -25,6 +26,14 @@ def ratios(model: Model, scorer: AnyScorer, score: Logistic, templates: Sequence
     ((_, comparison),) = scorer.compare(model.read([heard]), [], [(0, scorer.start(group, None))], final=True)
     llrs: Floats = score(comparison.features)[0]
     return llrs
+
+
+def compared_as_call(model: Model, rows: Floats, group: Group, cohort: Group | None) -> Comparison:
+    """The analyzer's rows as one whole call, against a group."""
+    stats, state = model.analyzer.start(live=False), model.scorer.start(group, cohort)
+    deque(model.analyzer.walk([stats], [rows]), maxlen=0)
+    ((_, comparison),) = model.scorer.compare(model.analyzer.read([stats]), [stats], [(0, state)], final=True)
+    return comparison
 
 
 def ratio_within(model: Model, scorer: AnyScorer, score: Logistic, speech: Floats) -> float | None:

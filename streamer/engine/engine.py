@@ -1,6 +1,5 @@
 """The public face of the engine."""
 
-from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -16,7 +15,7 @@ from streamer.embedding.backend import unit
 from streamer.engine.bundle import Bundle
 from streamer.engine.call import Call
 from streamer.engine.call_state import CallState
-from streamer.engine.comparing import ratios
+from streamer.engine.comparing import compared_as_call, ratios
 from streamer.engine.enrollment import Earlier, Enrollment, as_recordings, voiceprint_of
 from streamer.engine.events import Update
 from streamer.engine.model import Model
@@ -50,11 +49,13 @@ class Engine:
         hole_filling: HoleFilling = "auto",
         compensation: Compensation = "auto",
         false_accept_rate: float = 0.01,
+        allow_replays: bool = False,
     ) -> None:
         system = System(embedder, hole_filling, compensation)
         self._model = Model(model if isinstance(model, Bundle) else Bundle.open(model), system)
         self._step = BatchStep(self._model)
         self.false_accept_rate = checked_rate(false_accept_rate, _HIGHEST_RATE, "the most allowed")
+        self.allow_replays = allow_replays
         self._checker = cache(self._load_checker)
         self.fingerprint = self._model.fingerprint
         self.jensen_threshold = float(self._model.mixtures.selector.jensen_threshold)
@@ -140,10 +141,7 @@ class Engine:
         if not len(speakers) or not self._model.calibrated:
             return []
         model, group = self._model, self.group(speakers)
-        stats = model.analyzer.start(live=False)
-        deque(model.analyzer.walk([stats], [model.analyzer.speech_rows(as_samples(speech))]), maxlen=0)
-        state = model.scorer.start(group, None)
-        ((_, comparison),) = model.scorer.compare(model.analyzer.read([stats]), [stats], [(0, state)], final=True)
+        comparison = compared_as_call(model, model.analyzer.speech_rows(as_samples(speech)), group, None)
         llrs = model.calibration.score(comparison.features)[0]
         lines = np.broadcast_to(comparison.line[0], llrs.shape)
         rate = _LOOKALIKE_FALSE_ALARMS / len(group)
@@ -162,7 +160,14 @@ class Engine:
         rate = self.false_accept_rate
         if false_accept_rate is not None:
             rate = checked_rate(false_accept_rate, rate, "the engine's own: a call may only be stricter")
-        state = CallState(self._model, sample_rate, rate, self._cohort(cohort), keep_speech=keep_speech)
+        state = CallState(
+            self._model,
+            sample_rate,
+            rate,
+            self._cohort(cohort),
+            keep_speech=keep_speech,
+            allow_replays=self.allow_replays,
+        )
         call = Call(self._model, self._step, state, self.enrollment)
         if watchlist is not None:
             call.screen_against(self.group(watchlist))

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from streamer.arrays import Floats, Pcm, Samples
-from streamer.audio.features import HOP, RATE, level_db
+from streamer.audio.features import HOP, RATE, level_db, speech_spectra
 from streamer.audio.gate import VadState
 from streamer.audio.inlet import as_pcm, as_samples
 from streamer.audio.rate_check import RateVotes
@@ -18,6 +18,7 @@ from streamer.engine.speech_buffer import SpeechBuffer
 from streamer.engine.voiceprint import Recording, Voiceprint
 from streamer.enrollment.quality import ENOUGH_SECONDS, LEAST_SECONDS, Quality
 from streamer.errors import AudioError, EnrollmentError
+from streamer.replay.fingerprint import fingerprint
 
 _KEPT_SECONDS = 30
 
@@ -164,4 +165,5 @@ def voiceprint_of(model: Model, recordings: Sequence[Recording]) -> Voiceprint:
     lengths = [len(recording.speech) / RATE for recording in recordings]
     if sum(lengths) < 1 or min(lengths) < SHORTEST_UTTERANCE / 2:
         raise EnrollmentError("A voiceprint needs the speech that an enrollment kept.", code="too_short")
-    return Voiceprint(model.fingerprint, sum(lengths), model.template(recordings))
+    fingerprints = tuple(fingerprint(speech_spectra(as_samples(recording.speech))) for recording in recordings)
+    return Voiceprint(model.fingerprint, sum(lengths), model.template(recordings), fingerprints)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,16 +10,20 @@ import numpy as np
 
 from streamer.arrays import Floats
 from streamer.audio.features import FRAMES_PER_SECOND
-from streamer.decision.calibration import SECONDS_TO_ACCEPT
+from streamer.decision.calibration import SECONDS_TO_ACCEPT, SHORTEST_UTTERANCE
 from streamer.decision.change import FIRST_COMPARISON, ChangeDetector, change_features
 from streamer.decision.cohort import MOST_VOICES
 from streamer.decision.rule import Evidence
 from streamer.engine.analysis import Reading, RunningStats
 from streamer.engine.call_state import CallState
+from streamer.engine.comparing import compared_as_call
 from streamer.engine.events import Result, Update
 from streamer.engine.model import WATCHER, Model
+from streamer.engine.replay_guard import Objection
 from streamer.engine.scorer import ranked
+from streamer.engine.voiceprint import Group
 from streamer.errors import ModelError
+from streamer.replay.check import Repeat
 
 _SHOWN = 10
 # Fixed, so that a call which asks for fewer false accepts does not get fewer hits as well.
@@ -70,9 +75,13 @@ class Judge:
                 best, llr = next(order)
                 lead = llr - next(order, ("", -math.inf))[1]
                 signs = call.change.changed, call.rate_votes.wrong
+                was_accepted = decision.verdict == "accept"
                 decision.weigh(Evidence(seconds, best, llr, lead, watched_llr, *claimed[1:], *signs), final=final)
+                self._guard(call, best, llr, was_accepted=was_accepted, final=final)
             else:
                 decision.await_claim()
+                if call.replay_guard and call.replay_guard.check.due:
+                    call.replay_guard.check.encode()
             updates.append(
                 Update(
                     decision.verdict,
@@ -101,11 +110,44 @@ class Judge:
             "reason": decision.reason,
             "speaker": decision.speaker,
             "seconds": call.vad.seconds,
-            "advice": call.rate_votes.advice,
+            "advice": call.replay.advice() if call.replay else call.rate_votes.advice,
             "cohort_size": min(len(call.cohort or ()), MOST_VOICES),
         }
         fields: dict[str, Any] = msgspec.structs.asdict(last) | final
         return Result(**fields, false_accept_rate=call.false_accept_rate, model=self._model.fingerprint)
+
+    def object_to_replay(self, call: CallState, speaker: str, *, conclusive: bool, final: bool) -> Objection | None:
+        assert call.replay_guard and call.claimed
+        group = call.claimed.group
+        ratio_of, boundary = partial(self._ratio_alone, call, group, speaker), call.decision.accept_above
+        objection = call.replay_guard.objection(group, speaker, ratio_of, boundary, conclusive=conclusive, final=final)
+        if objection == "replayed":
+            call.decision.bar(objection)
+        elif objection:
+            call.decision.postpone()
+        return objection
+
+    def _guard(self, call: CallState, best: str, llr: float, *, was_accepted: bool, final: bool) -> None:
+        """The search for replays runs before an accept is given, every few seconds, and at the end."""
+        guard, decision = call.replay_guard, call.decision
+        if guard is None or decision.barred:
+            return
+        if guard.check.due or final or (decision.verdict == "accept" and not was_accepted):
+            conclusive = was_accepted or (final and llr >= 0)
+            self.object_to_replay(call, decision.speaker or best, conclusive=conclusive, final=final)
+            if decision.speaker is not None:
+                guard.accepted.add(decision.speaker)
+
+    def _ratio_alone(self, call: CallState, group: Group, speaker: str, repeat: Repeat) -> float | None:
+        history = call.stats.history
+        if not history.recent:
+            return None
+        rows = history.latest(history.frames - repeat.start)
+        rows = rows[: max(0, len(rows) - (history.frames - repeat.end))]
+        if len(rows) < SHORTEST_UTTERANCE * FRAMES_PER_SECOND:
+            return None
+        llrs = self._model.calibration.score(compared_as_call(self._model, rows, group, call.cohort).features)
+        return float(llrs[0, group.names.index(speaker)])
 
     def _is_routine(self, stats: RunningStats, *, final: bool) -> bool:
         if self._model.checker is None:

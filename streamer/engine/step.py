@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from streamer.arrays import Floats
-from streamer.audio.features import BLOCK
+from streamer.audio.features import BANDS, BLOCK
 from streamer.audio.gate import GROUPS_AT_ONCE
 from streamer.engine.call_state import CallState
 from streamer.engine.events import Result, Update
 from streamer.engine.judging import Judge
 from streamer.engine.model import Model
+from streamer.engine.replay_guard import Objection
 
 # As many as keep a batch's arrays within the processor's cache.
 _BLOCKS_AT_ONCE = 48
@@ -39,8 +40,14 @@ class BatchStep:
         with _never_accepting_on_failure([call]):
             return self._judge.updates([call], self._model.analyzer.read([call.stats]), final=False)[0]
 
+    def look_for_replay(self, call: CallState, speaker: str, *, conclusive: bool) -> Objection | None:
+        """In what was heard, with no new speech."""
+        with _never_accepting_on_failure([call]):
+            return self._judge.object_to_replay(call, speaker, conclusive=conclusive, final=call.finished)
+
     def finish(self, call: CallState, *, interrupted: bool) -> Result:
         call.vad.close()
+        call.finished = True
         self.advance([call])
         last = None
         if call.stats.history.frames:
@@ -78,6 +85,8 @@ class BatchStep:
         for call, rows, end in ready:
             call.last_frame = end
             blocks.append(call.checked_for_bandwidth(rows, final=final))
+            if call.replay_guard and not call.decision.barred:
+                call.replay_guard.check.add(rows[:, :BANDS])
         analyzer, streams = self._model.analyzer, [call.stats for call in calls]
         block = analyzer.advance(streams, blocks, final=final)
         if not final:

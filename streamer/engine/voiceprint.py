@@ -24,6 +24,7 @@ class _Packed(msgspec.Struct, rename={"template": "key"}):
     speech_seconds: float
     template: bytes
     checksum: int
+    speech_fingerprints: tuple[bytes, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,18 +34,24 @@ class Voiceprint:
     model: str
     speech_seconds: float
     template: Floats = field(repr=False)
+    speech_fingerprints: tuple[bytes, ...] = field(default=(), repr=False)
+    """One for each recording, by which a replay of it is recognized."""
 
     def to_bytes(self) -> bytes:
         template = self.template.astype("<f4").tobytes()
-        return msgspec.msgpack.encode(_Packed(self.model, self.speech_seconds, template, zlib.crc32(template)))
+        checksum = _checksum(template, self.speech_fingerprints)
+        return msgspec.msgpack.encode(
+            _Packed(self.model, self.speech_seconds, template, checksum, self.speech_fingerprints)
+        )
 
     @staticmethod
     def from_bytes(data: bytes | bytearray | memoryview) -> "Voiceprint":
         try:
             packed = msgspec.msgpack.decode(data, type=_Packed)
-            if zlib.crc32(packed.template) != packed.checksum:
+            if _checksum(packed.template, packed.speech_fingerprints) != packed.checksum:
                 raise ValueError("they do not match their checksum")
-            return Voiceprint(packed.model, packed.speech_seconds, np.frombuffer(packed.template, "<f4"))
+            template = np.frombuffer(packed.template, "<f4")
+            return Voiceprint(packed.model, packed.speech_seconds, template, packed.speech_fingerprints)
         except (msgspec.DecodeError, TypeError, ValueError) as error:
             raise StreamerError(f"These bytes are not a voiceprint: {error}.", code="bad_voiceprint") from error
 
@@ -52,7 +59,7 @@ class Voiceprint:
 class Group:
     """Speakers prepared for scoring as one matrix. It never changes, so any number of calls can share it."""
 
-    __slots__ = ("__weakref__", "model", "names", "templates")
+    __slots__ = ("__weakref__", "model", "names", "speech_fingerprints", "templates")
 
     def __init__(self, members: Mapping[str, Voiceprint], model: str) -> None:
         if not isinstance(members, Mapping):
@@ -65,12 +72,17 @@ class Group:
             check_model(voiceprint.model, model, f"The voiceprint of {name!r}")
         self.model = model
         self.names = tuple(members)
+        self.speech_fingerprints = {name: voiceprint.speech_fingerprints for name, voiceprint in members.items()}
         self.templates: Floats = np.array([voiceprint.template for voiceprint in members.values()])
         if not np.isfinite(self.templates).all():
             raise StreamerError("A voiceprint is damaged. Enroll the speaker again.", code="bad_voiceprint")
 
     def __len__(self) -> int:
         return len(self.names)
+
+
+def _checksum(template: bytes, speech_fingerprints: tuple[bytes, ...]) -> int:
+    return zlib.crc32(b"".join([template, *speech_fingerprints]))
 
 
 def check_model(made_by: str, model: str, what: str) -> None:

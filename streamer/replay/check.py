@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamer.arrays import Floats
-from streamer.audio.features import BANDS, FRAMES_PER_SECOND
+from streamer.audio.features import FRAMES_PER_SECOND
 from streamer.replay.fingerprint import NO_CODES, PATCH, STRIDE, Codes, codes_in, patch_codes
 from streamer.replay.matching import MOST_EVIDENCE_PER_FRAME, Chain, Hits, extend_chains, find_hits, open_chains
 
@@ -18,8 +18,6 @@ FINGERPRINT_SECONDS = 90
 _KEPT_FRAMES = 30 * FRAMES_PER_SECOND
 """How far back a loop is found, and how much is searched again when the recordings change."""
 _SHORTEST_LOOP = 2 * PATCH
-_SPECTRUM_STEPS = np.float32(4)
-"""In each unit of the log-mel spectra, which then fit a byte."""
 
 _DOUBTFUL = 0.7
 _REPEATED = 2.8
@@ -28,9 +26,12 @@ _LOOPED = 3.5
 # Under a second of speech cannot reach _REPEATED, so it has to match almost throughout.
 _SHORT_SHARE, _LEAST_REPEATED = 0.8, 1.75
 
+Source = int | str
+"""How the owner of a recording knows it."""
+
 
 class Repeat(NamedTuple):
-    source: str | None
+    source: Source | None
     """The recording that holds this speech too, or None for the call itself."""
     start: int
     end: int
@@ -41,12 +42,12 @@ class ReplayCheck:
 
     def __init__(self) -> None:
         self.frames = 0
+        self._repeated = 0  # a bit for each frame
         self._waiting: list[Floats] = []
-        self._spectra = np.zeros((0, BANDS), np.int8)
         self._codes, self._coded = NO_CODES, 0
         self._fingerprint = b""
         self._known = NO_CODES
-        self._sources: list[str] = []
+        self._sources: list[Source] = []
         self._source_ends: list[int] = []
         self._chains: list[Chain] = []
         self._loops: list[Chain] = []
@@ -61,11 +62,17 @@ class ReplayCheck:
         """Whether the speech, as of the last search, ends in what may be the start of a repeat. More will tell."""
         return any(chain.evidence >= _DOUBTFUL for chain in self._chains + self._loops)
 
+    @property
+    def repeated_share(self) -> float:
+        """Of the kept speech, in the repeats that were reported."""
+        first = max(0, self.frames - _KEPT_FRAMES)
+        return (self._repeated >> first).bit_count() / max(1, self.frames - first)
+
     def add(self, spectra: Floats) -> None:
         self._waiting.append(spectra)
         self.frames += len(spectra)
 
-    def compare_with(self, fingerprints: Mapping[str, bytes]) -> None:
+    def compare_with(self, fingerprints: Mapping[Source, bytes]) -> None:
         """Replace the recordings to look in. The next search goes through the kept speech again."""
         self._known, self._sources = codes_in(b"".join(fingerprints.values())), list(fingerprints)
         self._source_ends = list(accumulate(STRIDE * len(codes_in(kept)) for kept in fingerprints.values()))
@@ -80,12 +87,14 @@ class ReplayCheck:
         chains = self._chains + extend_chains(self._chains, self._hits_in_recordings())
         loops = self._loops + extend_chains(self._loops, self._hits_in_itself())
         self._searched = self._searched_for_loops = self._coded
-        found: list[tuple[Chain, str | None]] = [
+        found: list[tuple[Chain, Source | None]] = [
             (each, self._source(each)) for each in chains if each.evidence >= enough
         ]
         found += [(each, None) for each in loops if each.evidence >= _LOOPED]
         repeats = _distinct(found)
         self._chains, self._loops = (_unreported(open_chains(each, self._coded), repeats) for each in (chains, loops))
+        for _, start, end in repeats:
+            self._repeated |= (1 << end) - (1 << start)
         return repeats
 
     def encode(self) -> None:
@@ -96,19 +105,12 @@ class ReplayCheck:
         codes = patch_codes(spectra)
         if self._coded < FINGERPRINT_SECONDS * FRAMES_PER_SECOND:
             self._fingerprint += codes[-self._coded % STRIDE :: STRIDE].tobytes()
-        steps = (spectra[: len(codes)] * _SPECTRUM_STEPS - 0.5).astype(np.int8)
-        self._spectra = np.concatenate([self._spectra, steps])[-_KEPT_FRAMES:]
         self._codes = np.concatenate([self._codes, codes])[-_KEPT_FRAMES:]
         self._waiting, self._coded = [spectra[len(codes) :].copy()], self._coded + len(codes)
 
     def fingerprint(self) -> bytes:
         self.encode()
         return self._fingerprint
-
-    def spectra(self, repeat: Repeat) -> Floats:
-        """Of a repeat that the last search reported, to tell whose voice it is."""
-        first = self._coded - len(self._spectra)
-        return self._spectra[max(0, repeat.start - first) : repeat.end - first] / _SPECTRUM_STEPS
 
     def _since(self, frame: int) -> tuple[Codes, int]:
         """The codes that are kept from that frame on, and the frame of the first."""
@@ -125,11 +127,11 @@ class ReplayCheck:
         earlier = hits.frames - hits.origins >= _SHORTEST_LOOP
         return Hits(*(column[earlier] for column in hits))
 
-    def _source(self, chain: Chain) -> str:
+    def _source(self, chain: Chain) -> Source:
         return self._sources[bisect_right(self._source_ends, chain.origin)]
 
 
-def _distinct(found: list[tuple[Chain, str | None]]) -> list[Repeat]:
+def _distinct(found: list[tuple[Chain, Source | None]]) -> list[Repeat]:
     """Many chains cover one stretch of the call, and the surest speaks for it."""
     repeats: list[Repeat] = []
     for chain, source in sorted(found, key=lambda each: -each[0].evidence):

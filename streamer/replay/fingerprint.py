@@ -17,7 +17,7 @@ Codes = NDArray[np.uint64]
 PATCH = 12
 STRIDE = 6
 """Frames from one code of a fingerprint to the next. What is searched for has a code at every frame."""
-BITS = 126
+BITS, CODE_BYTES = 126, 16
 NO_CODES: Codes = np.zeros((0, 2), "<u8")
 
 _BANDS = slice(4, 38)  # 200 to 2,600 Hz: what a small loudspeaker and a telephone both pass.

@@ -27,7 +27,9 @@ def serve(settings: Settings) -> None:
     services = _services(settings)
     with open_store(settings.store) as store:
         model = model_for(store, settings.model, settings.embedder)
-        engine = model.engine(settings.false_accept_rate)
+        engine = model.engine(settings.false_accept_rate, allow_replays=settings.allow_replays)
+        if settings.allow_replays:
+            log.warning("replays are allowed, so a recording of a speaker passes as them")
         gc.freeze()  # a full collection would otherwise walk every imported module while calls wait
         run_until_signal(partial(_run, Roster(store, engine), model, settings, services))
 

@@ -18,6 +18,7 @@ class Metrics:
         self._results = Counter("streamer_results", "Results", ["verdict", "ended_by"], registry=registry)
         self._errors = Counter("streamer_errors", "Calls refused or failed", ["code"], registry=registry)
         self._enrollments = Counter("streamer_enrollments", "Speakers enrolled in calls", registry=registry)
+        self._replays = Counter("streamer_replays", "Calls that repeated audio heard before", registry=registry)
         self._audio = Counter("streamer_audio_seconds", "Audio in the calls that gave a result", registry=registry)
         self.step_seconds = Histogram(
             "streamer_step_seconds",
@@ -38,6 +39,7 @@ class Metrics:
         elif isinstance(event, CallResult):
             self._results.labels(event.verdict, event.ended_by).inc()
             self._audio.inc(event.seconds)
+            self._replays.inc(event.reason == "replayed")
         elif isinstance(event, Failure):
             self._errors.labels(event.code).inc()
         elif isinstance(event, Stored):

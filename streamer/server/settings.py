@@ -151,6 +151,7 @@ class Settings(Section, frozen=True):
     model: str | None = None
     embedder: str | None = None
     false_accept_rate: float = 0.01
+    allow_replays: bool = False
     worker: str | None = None
     workers: Annotated[int, msgspec.Meta(ge=1, le=256)] = 1
     share: str | None = None

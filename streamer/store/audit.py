@@ -72,10 +72,10 @@ class AuditLog:
     def record_result(
         self, result: "Result", *, claim: str | None, actor: str, had_voice: bool = True, **details: Detail
     ) -> None:
-        """Log a `verify` of the claimed name, or without a claim an `identify` of whoever was accepted."""
+        """Log a `verify` of the claimed name, or without a claim an `identify` of whoever was accepted or replayed."""
         self.record(
             "verify" if claim else "identify",
-            claim or result.speaker,
+            claim or (result.best_match if result.reason == "replayed" else result.speaker),
             actor=actor,
             had_voice=had_voice,
             verdict=result.verdict,

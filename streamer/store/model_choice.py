@@ -69,7 +69,7 @@ class ModelChoice(msgspec.Struct, frozen=True, omit_defaults=True):
                 return f"{file} has changed. Put the old one back, or take the new one with `{self.command}`."
         return None
 
-    def engine(self, false_accept_rate: float | None = None) -> "Engine":
+    def engine(self, false_accept_rate: float | None = None, *, allow_replays: bool = False) -> "Engine":
         """Never downloads."""
         from streamer import Engine
 
@@ -77,8 +77,8 @@ class ModelChoice(msgspec.Struct, frozen=True, omit_defaults=True):
             raise ModelError(f"The store's model is {self.name}, but {fault}", code="model_missing")
         embedder = None if self.embedder == "none" else self.embedder
         if false_accept_rate is None:
-            return Engine(self.bundle, embedder=embedder)
-        return Engine(self.bundle, embedder=embedder, false_accept_rate=false_accept_rate)
+            return Engine(self.bundle, embedder=embedder, allow_replays=allow_replays)
+        return Engine(self.bundle, embedder=embedder, false_accept_rate=false_accept_rate, allow_replays=allow_replays)
 
     def _contents(self) -> tuple[str, str | None]:
         published = PUBLISHED.get(self.embedder)

@@ -13,12 +13,12 @@ from streamer.store.names import checked_call_id, checked_name
 MAX_CALLS = 20
 # Five minutes of speech. Every call that claims the speaker is searched for in all of it.
 MAX_BYTES = 80_000
-_OF_SPEAKER = "FROM remembered_calls WHERE name = ? ORDER BY started_at DESC"
+_OF_SPEAKER = "FROM remembered_calls WHERE name = ? ORDER BY ended_at DESC"
 
 
 class RememberedCall(NamedTuple):
     call_id: str
-    started_at: float
+    ended_at: float
     fingerprint: bytes
 
 
@@ -31,7 +31,7 @@ class RememberedCalls:
     def of(self, name: str) -> list[RememberedCall]:
         """Newest first."""
         with self._database.transaction() as transaction:
-            rows = transaction.rows(f"SELECT call_id, started_at, sealed {_OF_SPEAKER}", name := checked_name(name))
+            rows = transaction.rows(f"SELECT call_id, ended_at, sealed {_OF_SPEAKER}", name := checked_name(name))
             key = self._key_of(transaction, name) if rows else b""
         return [RememberedCall(call_id, at, unseal(key, sealed, _purpose(name))) for call_id, at, sealed in rows]
 
@@ -44,20 +44,20 @@ class RememberedCalls:
                 return
             sealed = seal(self._key_of(transaction, name), call.fingerprint, _purpose(name))
             sql = "INSERT INTO remembered_calls VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-            transaction.run(sql, name, call.started_at, call_id, sealed)
-            rows = transaction.rows(f"SELECT started_at, length(sealed) {_OF_SPEAKER}", name)
+            transaction.run(sql, name, call.ended_at, call_id, sealed)
+            rows = transaction.rows(f"SELECT ended_at, length(sealed) {_OF_SPEAKER}", name)
             kept = min(MAX_CALLS, sum(total <= MAX_BYTES for total in accumulate(size for _, size in rows)))
             if kept < len(rows):
-                transaction.run("DELETE FROM remembered_calls WHERE name = ? AND started_at <= ?", name, rows[kept][0])
+                transaction.run("DELETE FROM remembered_calls WHERE name = ? AND ended_at <= ?", name, rows[kept][0])
 
 
 def move_to_key(transaction: Transaction, name: str, old_key: Callable[[], bytes], key: bytes) -> None:
     """For a speaker who gets a new key. What is damaged is dropped, or the speaker could never be replaced."""
-    rows, moved = transaction.rows(f"SELECT started_at, call_id, sealed {_OF_SPEAKER}", name), []
-    for started_at, call_id, sealed in rows:
+    rows, moved = transaction.rows(f"SELECT ended_at, call_id, sealed {_OF_SPEAKER}", name), []
+    for ended_at, call_id, sealed in rows:
         with suppress(StoreError):
             fingerprint = unseal(old_key(), sealed, _purpose(name))
-            moved.append((name, started_at, call_id, seal(key, fingerprint, _purpose(name))))
+            moved.append((name, ended_at, call_id, seal(key, fingerprint, _purpose(name))))
     if rows:
         transaction.run("DELETE FROM remembered_calls WHERE name = ?", name)
         transaction.run_many("INSERT INTO remembered_calls VALUES (?, ?, ?, ?)", moved)

@@ -10,6 +10,8 @@ import numpy as np
 
 from streamer import Engine, Group, Recording, Voiceprint
 from streamer.arrays import Pcm
+from streamer.engine.replay_guard import Replay
+from streamer.errors import StreamerError
 from streamer.store.cohort import Cohort
 from streamer.store.database import Record, Transaction
 from streamer.store.errors import ConflictError, NotFoundError
@@ -101,6 +103,13 @@ class Roster:
             found.update({name: Voiceprint.from_bytes(data) for name, data in cached.items()})
         found.update(self._rebuild_each([name for name in names if name not in found]))
         return {name: found[name] for name in names if name in found}
+
+    def advice_on(self, replay: Replay) -> str:
+        """With the date of the recording, if it is of an enrollment and the store can still tell."""
+        with suppress(StreamerError, IndexError):
+            if isinstance(replay.source, int):
+                return replay.advice(self.store.speakers.recordings(replay.speaker)[replay.source].recorded_at)
+        return replay.advice()
 
     def stale(self) -> list[str]:
         """Who has no voiceprint for this model yet."""

@@ -110,10 +110,10 @@ MIGRATIONS = [
 
     CREATE TABLE remembered_calls (
         name {name} NOT NULL REFERENCES speakers ON DELETE CASCADE,
-        started_at DOUBLE PRECISION NOT NULL,
+        ended_at DOUBLE PRECISION NOT NULL,
         call_id {name} NOT NULL,
         sealed {blob} NOT NULL,
-        PRIMARY KEY (name, started_at, call_id)
+        PRIMARY KEY (name, ended_at, call_id)
     );
 
     CREATE TABLE opt_outs (name {name} PRIMARY KEY, at DOUBLE PRECISION NOT NULL);

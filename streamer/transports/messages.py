@@ -254,6 +254,15 @@ def check_l16_payload_type(payload_type: int | None) -> None:
         raise StreamerError("l16_payload_type is 10, 11, or a dynamic type from 96 to 127.", code="bad_request")
 
 
+def retry_call_id(call_id: str, retry: int) -> str:
+    return f"{call_id[:120]}.retry{retry}"
+
+
+def first_call_id(call_id: str) -> str:
+    """What a call's id has in common with those of its retries."""
+    return re.sub(r"\.retry\d$", "", call_id)[:120]
+
+
 def check_call_id(call_id: str) -> None:
     if not _CALL_ID.fullmatch(call_id):
         raise StreamerError(

@@ -121,3 +121,12 @@ def test_a_header_with_the_wrong_rate_is_named(cli, tmp_path):
     outcome = cli("verify", "bob", tmp_path / "fast.wav")
     assert (outcome.status, "16000 Hz: it is probably 8000 Hz" in outcome.out) == (3, True)
     cli("enroll", "dave", tmp_path / "fast.wav").assert_error("16000 Hz: it is probably 8000 Hz")
+
+
+@pytest.mark.parametrize("command", [("verify", "alice"), ("identify",)])
+def test_the_enrollment_is_refused_as_a_call_unless_replays_are_allowed(cli, command):
+    refused = cli(*command, clip_path("alice", "enroll"))
+    assert refused.status == 3
+    assert "repeats the speech that was enrolled at 20" in refused.out and "--allow-replays" in refused.out
+    assert cli(*command, clip_path("alice", "enroll"), "--allow-replays").status == 0
+    assert [cli(*command, ALICE).status for _ in range(2)] == [0, 0]

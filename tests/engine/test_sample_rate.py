@@ -26,20 +26,22 @@ def test_it_is_not_enrolled_and_the_refusal_names_both_rates(engine, voice, real
 
 
 @pytest.mark.parametrize(("voice", "real", "stated"), [*MIX_UPS, ("bob", 16000, 8000)])
-def test_it_is_not_accepted_even_against_a_voiceprint_of_itself(engine, voice, real, stated):
-    audio, enrollment = np.tile(clip(voice, "call", real), 2), engine.enrollment()
+def test_it_is_not_accepted_even_against_a_voiceprint_of_itself(replay_engine, voice, real, stated):
+    audio, enrollment = np.tile(clip(voice, "call", real), 2), replay_engine.enrollment()
     enrollment.feed(audio, sample_rate=stated)
-    updates, result = played(engine.verify(engine.voiceprint(enrollment.recording().speech), stated), audio)
+    updates, result = played(
+        replay_engine.verify(replay_engine.voiceprint(enrollment.recording().speech), stated), audio
+    )
     assert {update.verdict for update in updates} == {"undecided"}
     assert (result.verdict, result.reason) == ("undecided", "wrong_sample_rate")
     assert f"{stated} Hz: it is probably {real} Hz" in result.advice
 
 
-def test_an_accept_is_withdrawn_without_touching_the_other_calls_of_its_batch(engine, voiceprints):
-    calls = [engine.verify(voiceprints["alice"]) for _ in range(2)]
-    first = engine.feed_many((call, speech("alice")[: 6 * RATE]) for call in calls)
+def test_an_accept_is_withdrawn_without_touching_the_other_calls_of_its_batch(replay_engine, voiceprints):
+    calls = [replay_engine.verify(voiceprints["alice"]) for _ in range(2)]
+    first = replay_engine.feed_many((call, speech("alice")[: 6 * RATE]) for call in calls)
     assert [updates[-1].verdict for updates in first] == ["accept", "accept"]
-    engine.feed_many(zip(calls, [in_telephone_band("alice", "call", 16000), speech("alice")], strict=True))
+    replay_engine.feed_many(zip(calls, [in_telephone_band("alice", "call", 16000), speech("alice")], strict=True))
     wrong, right = (call.finish() for call in calls)
     assert (wrong.verdict, "16000" in wrong.advice, right.verdict, right.advice) == ("undecided", True, "accept", None)
 

@@ -105,8 +105,8 @@ def test_level_and_offset_do_not_matter(engine, voiceprints, line):
     assert changed.llr == pytest.approx(plain.llr, abs=1)
 
 
-def test_a_long_call_keeps_only_its_first_features(engine, voiceprints):
-    call = engine.verify(voiceprints["carol"])
+def test_a_long_call_keeps_only_its_first_features(replay_engine, voiceprints):
+    call = replay_engine.verify(voiceprints["carol"])
     call.feed(np.tile(speech("carol"), 8))
     assert sum(map(len, call.state.stats.history.features)) == 3000
     assert call.finish().speech_seconds > 50

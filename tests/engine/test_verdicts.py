@@ -85,9 +85,11 @@ def test_only_speech_counts(engine, voiceprints, kind):
 
 
 @pytest.mark.parametrize("intruder", ["bob", "carol"])
-def test_a_long_genuine_start_does_not_hide_a_handover(engine, voiceprints, intruder):
+def test_a_long_genuine_start_does_not_hide_a_handover(replay_engine, voiceprints, intruder):
     start = np.tile(speech("alice"), 6)
-    updates, result = played(engine.verify(voiceprints["alice"]), np.r_[start, speech(intruder), speech("alice")])
+    updates, result = played(
+        replay_engine.verify(voiceprints["alice"]), np.r_[start, speech(intruder), speech("alice")]
+    )
     change = next(index for index, update in enumerate(updates) if update.reason == "speaker_changed")
     assert updates[change - 1].verdict == "accept"
     assert 0 < updates[change].seconds - len(start) / RATE < 6
@@ -96,7 +98,7 @@ def test_a_long_genuine_start_does_not_hide_a_handover(engine, voiceprints, intr
 
 
 def test_the_mixtures_alone_notice_a_handover():
-    engine = streamer.Engine(embedder=None)
+    engine = streamer.Engine(embedder=None, allow_replays=True)
     bob, start = engine.enroll(speech("bob", "enroll"), RATE), np.tile(speech("bob"), 6)
     assert played(engine.verify(bob), start)[1].verdict == "accept"
     assert played(engine.verify(bob), np.r_[start, speech("carol")[: 6 * RATE]])[1].reason == "speaker_changed"
@@ -120,8 +122,8 @@ def test_speech_before_a_late_claim_counts(engine, voiceprints):
     )
 
 
-def test_a_handover_before_a_late_claim_bars_an_accept(engine, voiceprints):
-    call = engine.listen()
+def test_a_handover_before_a_late_claim_bars_an_accept(replay_engine, voiceprints):
+    call = replay_engine.listen()
     call.feed(np.r_[np.tile(speech("bob"), 12), speech("carol")[: 5 * RATE]])
     (update,) = call.claim(voiceprints["bob"])
     assert update.llr > call.boundaries[1]

@@ -73,7 +73,7 @@ def test_a_repeat_is_placed_within_the_call(enrolled, fresh):
     check = heard(np.concatenate([fresh[:200], enrolled[100:250], fresh[200:]]), enrolled=enrolled)
     (repeat,) = check.search()
     assert (repeat.start, repeat.end) == pytest.approx((200, 350), abs=50)
-    np.testing.assert_allclose(check.spectra(repeat)[220 - repeat.start :][:100], enrolled[120:220], atol=0.13)
+    assert check.repeated_share == (repeat.end - repeat.start) / (len(fresh) + 150)
     assert not check.search()
 
 

@@ -75,9 +75,9 @@ def peer(shared):
 
 
 @pytest.fixture
-def with_hub(engine, fill_store, tmp_path):
-    async def run(store, scenario, **settings):
-        hub = Hub(Roster(store, engine), Settings(http=HttpSettings(), **settings))
+def with_hub(engine, replay_engine, fill_store, tmp_path):
+    async def run(store, scenario, allow_replays=True, **settings):
+        hub = Hub(Roster(store, replay_engine if allow_replays else engine), Settings(http=HttpSettings(), **settings))
         async with asyncio.timeout(PATIENCE), asyncio.TaskGroup() as tasks:
             running = tasks.create_task(hub.run())
             await scenario(hub)

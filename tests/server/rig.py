@@ -213,7 +213,9 @@ class Rig:
     def run(self, *arguments):
         return self.keep(Process(self.folder, *arguments))
 
-    def daemon(self, broker, *options, settings="", wait=True):
+    def daemon(self, broker, *options, settings="", wait=True, allow_replays=True):
+        """There is one call for each voice, so most tests play it again and again."""
+        options += ("--allow-replays",) if allow_replays else ()
         (config := self.folder / f"{new_id()}.toml").write_text(settings)
         daemon = self.run("serve", "--config", config, "--broker", broker.url, "--store", self.store, *options)
         if wait:

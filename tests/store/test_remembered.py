@@ -27,10 +27,10 @@ def test_the_oldest_calls_make_room(store):
     save(store, "alice")
     for number in range(MAX_CALLS + 2):
         remember(store, RememberedCall("reused", number, b"short"))
-    assert [call.started_at for call in store.remembered_calls.of("alice")] == list(range(MAX_CALLS + 1, 1, -1))
+    assert [call.ended_at for call in store.remembered_calls.of("alice")] == list(range(MAX_CALLS + 1, 1, -1))
     for number in range(100, 105):
         remember(store, RememberedCall("long", number, bytes(MAX_BYTES * 3 // 10)))
-    assert [call.started_at for call in store.remembered_calls.of("alice")] == [104, 103, 102]
+    assert [call.ended_at for call in store.remembered_calls.of("alice")] == [104, 103, 102]
 
 
 def test_calls_outlast_new_speech_and_new_keys(store):

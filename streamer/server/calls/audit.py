@@ -10,6 +10,7 @@ from typing import Any
 from streamer import Enrollment, Update, Voiceprint
 from streamer.decision.rule import Unclaimed
 from streamer.errors import StreamerError
+from streamer.server.calls.memory import CallMemory
 from streamer.server.calls.stream import CallOpener
 from streamer.server.settings import CallSettings
 from streamer.store import Attempt, ConflictError, NotFoundError, StoreError
@@ -32,6 +33,7 @@ class CallAudit:
     ) -> None:
         self._roster, self._settings, self._call_id, self._actor = roster, settings, call_id, actor
         self._counts_lone_member, self.engine = counts_lone_member, roster.engine
+        self.advice_on = roster.advice_on
         self._identified: str | None = None  # whom an identification has named, or alone could
         self._attempt: Attempt | None = None
         self._identifies = False
@@ -44,6 +46,12 @@ class CallAudit:
     def take(self) -> bool:
         """False if this or another worker has had the call id before."""
         return self._roster.store.take_call(self._call_id, remember_seconds=self._settings.max_seconds + 60)
+
+    def memory(self, start: Start) -> CallMemory | None:
+        if self.engine.allow_replays:
+            return None
+        is_retry = start.earlier is not None
+        return CallMemory(self._roster.store, self._call_id, is_retry=is_retry, max_seconds=self._settings.max_seconds)
 
     def opener(self, start: Start, voice: Voiceprint | Unclaimed | None, *, everyone: bool) -> CallOpener:
         """`voice` is that of the start's claim."""

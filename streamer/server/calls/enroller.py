@@ -150,6 +150,8 @@ class Enroller:
             await self._changed.wait()
 
     def _check(self, request: _Request) -> None:
+        if self._stream.is_open and (replay := self._stream.call.replay):  # A listing too: the voice is the victim's.
+            raise EnrollmentError(replay.advice(), code="replayed")
         if request.enroll.watchlists:
             return
         listing, ending = self._requests.get(True), self._call.ending

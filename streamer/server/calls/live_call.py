@@ -17,6 +17,7 @@ from streamer.server.calls.audit import CallAudit, RepeatedCallError
 from streamer.server.calls.context import CallContext
 from streamer.server.calls.enroller import Answer, Enroller, enrollment_disabled
 from streamer.server.calls.inbox import Inbox, Job
+from streamer.server.calls.memory import CallMemory
 from streamer.server.calls.records import CallRecord
 from streamer.server.calls.stream import EngineStream
 from streamer.store import checked_name
@@ -70,6 +71,8 @@ class LiveCall:
         self._result: CallResult | None = None
         self._unsent: deque[Update] = deque()  # from an accept on, until the store has confirmed its speaker
         self._confirming = False
+        self._memory = audit.memory(start)
+        self._accepted_as: str | None = None  # at any moment
         self.watchlist_match = (start.earlier or Findings()).watchlist_match
         self._started = self._last_heard = time.monotonic()
         self._received_by_then, self._received_at_loss = 0, -1
@@ -245,6 +248,8 @@ class LiveCall:
         voice = None if claim is None else audit.voice_of(claim, allow_unenrolled=self.allows_unenrolled)
         self._stream.open(audit.opener(self._start, voice, everyone=everyone))
         audit.begin_attempt(claim, voice)
+        if self._memory and audit.confirmed is not None:
+            self._stream.compare_with(audit.confirmed, self._memory.recall(audit.confirmed))
         if claim is not None and isinstance(voice, str):
             self._stream.claim(voice, claim)
 
@@ -259,6 +264,9 @@ class LiveCall:
         voice = await self._threads.store(
             partial(self._audit.late_claim, name, allow_unenrolled=self.allows_unenrolled)
         )
+        if self._memory and not isinstance(voice, str):
+            earlier_calls = await self._threads.store(self._memory.recall, name)
+            self._queue_job(partial(self._stream.compare_with, name, earlier_calls))
         self._queue_job(partial(self._stream.claim, voice, name))
 
     def _ask_enroller(self, request: Enroll, *, may_fail: bool) -> Awaitable[Answer | None]:
@@ -304,12 +312,33 @@ class LiveCall:
         if not self.outcome.done():
             self._note_hit(result)
         await self._confirm_unsent()
+        if not self.outcome.done() and result.speaker is not None and result.speaker != self._audit.confirmed:
+            await self._confirm(result.speaker)
+        if not self.outcome.done():
+            result = await self._settle_replays(result)
         self._result = result
         if self._enroller is not None:
             await self._enroller.until_answered()
         if not self.outcome.done() and result.speaker is not None:
             await self._confirm(result.speaker)
         return self.outcome.result() if self.outcome.done() else result
+
+    async def _settle_replays(self, result: CallResult) -> CallResult:
+        """The result as it stands now that the speaker's earlier calls are known. An accepted call joins them."""
+        call, result = self._stream.call, self._stream.result(result.ended_by)
+        if self._memory and (name := self._accepted_as or result.speaker) is not None:
+            since = self._audit.subjects.get(name) or 0
+            self._context.audit_writer.submit(self._memory.writer(name, call.speech_fingerprint(), since=since))
+        if call.replay:
+            return msgspec.structs.replace(result, advice=await self._threads.store(self._audit.advice_on, call.replay))
+        return result
+
+    async def _compare_with_earlier_calls(self, memory: CallMemory, speaker: str) -> None:
+        """An identification learns only from its accept whose calls to recall, so that accept waits."""
+        earlier_calls = await self._threads.store(memory.recall, speaker)
+        if reason := await self._after_audio(partial(self._stream.compare_with, speaker, earlier_calls)):
+            withheld = partial(msgspec.structs.replace, verdict="undecided", reason=reason, speaker=None)
+            self._unsent = deque(withheld(update) if update.speaker else update for update in self._unsent)
 
     def _note_hit(self, state: Update | CallResult) -> None:
         """Logged at once, since the call may last for hours or be lost with its worker."""
@@ -318,6 +347,8 @@ class LiveCall:
             self._context.audit_writer.submit(partial(self._audit.note_hit, state, self.record.claim))
 
     async def _confirm(self, speaker: str) -> None:
+        if self._memory and speaker != self._audit.confirmed:
+            await self._compare_with_earlier_calls(self._memory, speaker)
         if self._context.audit_writer.store_is_up or speaker != self._audit.confirmed:
             await self._threads.store(self._audit.confirm, speaker)
 
@@ -331,6 +362,7 @@ class LiveCall:
         while self._unsent:
             if (speaker := self._unsent[0].speaker) not in (None, self._audit.confirmed):
                 return speaker
+            self._accepted_as = speaker or self._accepted_as
             self._send(self._unsent.popleft())
         return None
 

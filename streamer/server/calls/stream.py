@@ -1,6 +1,6 @@
 """The engine's side of one call: the work done on it off the event loop."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol, get_args
 
 import msgspec
@@ -9,6 +9,7 @@ import numpy as np
 from streamer import Call, Update, Voiceprint
 from streamer.arrays import Samples
 from streamer.decision.rule import Unclaimed
+from streamer.engine.replay_guard import Objection
 from streamer.errors import StreamerError
 from streamer.server.calls.enrollment_speech import EnrollmentSpeech
 from streamer.server.calls.inbox import Inbox, Job
@@ -44,6 +45,7 @@ class EngineStream:
         self._updates: list[Update] = []
         self._latest: Update | None = None
         self._gathering: list[EnrollmentSpeech] = []
+        self._earlier_calls: dict[str, Mapping[str, bytes]] = {}
         self._late_claim: tuple[Voiceprint | Unclaimed, str] | None = None
 
     @property
@@ -53,6 +55,8 @@ class EngineStream:
     def open(self, opener: CallOpener) -> None:
         self._opener, self._sample_rate = opener, self._decoder.sample_rate
         self.call, self.is_open = opener(sample_rate=self._sample_rate), True
+        for name, fingerprints in self._earlier_calls.items():
+            self.call.compare_with(name, fingerprints)
 
     def close(self) -> None:
         if self.is_open:
@@ -101,6 +105,10 @@ class EngineStream:
         if self._latest is not None and self._latest.reason in get_args(Unclaimed):  # A claim is answered at once.
             self.report([msgspec.structs.replace(self._latest, reason=voice)])
 
+    def compare_with(self, name: str, earlier_calls: Mapping[str, bytes]) -> Objection | None:
+        self._earlier_calls[name] = earlier_calls
+        return self.call.compare_with(name, earlier_calls)
+
     def gather(self, make: Callable[[Call], EnrollmentSpeech]) -> EnrollmentSpeech:
         """What it makes is fed the call's audio from here on."""
         if not self.is_open:
@@ -121,8 +129,12 @@ class EngineStream:
         for _ in self.hear([self._decoder.flush()]):
             pass
         self.was_cut_off = (cut_off_by := self._cut_off_by) is not None
+        return self.result(cut_off_by or ended_by)
+
+    def result(self, ended_by: EndedBy) -> CallResult:
+        """After `finish`, only `compare_with` can change it."""
         result = self._earlier.applied_to(self.call.finish(interrupted=self.was_cut_off))
-        return CallResult(**msgspec.structs.asdict(result), ended_by=cut_off_by or ended_by)
+        return CallResult(**msgspec.structs.asdict(result), ended_by=ended_by)
 
     @property
     def _cut_off_by(self) -> EndedBy | None:

@@ -65,6 +65,8 @@ class Enroller:
             return "The voice is on the watch list."
         if outcome.speaker not in (None, self.state.name):
             return f"It sounded like {outcome.speaker}."
+        if outcome.reason == "replayed":
+            return "It repeated audio that was heard before."
         if outcome.reason == "speaker_changed":
             return "It seemed to hold more than one voice."
         return None if outcome.ended_by == "end" else "It was not heard to its end."

@@ -62,6 +62,7 @@ STATUSES = {
         "clipped": "The recording is too loud to enroll.",
         "several_voices": "More than one person speaks in the enrollment.",
         "different_voice": "The added speech is not the voice that is enrolled.",
+        "replayed": "The call repeats audio that was heard before, so no one is enrolled from it.",
         "wrong_sample_rate": "The audio is not at the sample rate that was stated.",
     },
     429: {"locked": "Too many claims on the name are open or were not accepted. Wait, or unlock it."},

@@ -23,6 +23,7 @@ from streamer.transports.messages import (
     Start,
     Stored,
     check_call_id,
+    retry_call_id,
 )
 from streamer.transports.mqtt import topics
 from streamer.transports.mqtt.broker import Broker
@@ -188,7 +189,7 @@ class OutgoingCall:
         self._leave()
         self._retries += 1
         self._start = msgspec.structs.replace(self._start, earlier=self.history.begin_retry())
-        lost_id, self.id = self.id, f"{self._first_id[:120]}.retry{self._retries}"
+        lost_id, self.id = self.id, retry_call_id(self._first_id, self._retries)
         log.warning("The call %s starts again as %s: %s.", lost_id, self.id, cause)
         self._begin(_ANSWER_SECONDS)
 

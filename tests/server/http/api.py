@@ -37,7 +37,9 @@ class Api:
             patch.delenv("TWILIO_AUTH_TOKEN", raising=False)
             for name, value in secrets.items():
                 patch.setenv(name, value)
-            self.daemon = rig.run("serve", "--config", config, "--store", rig.store, "--http", "0", *options)
+            self.daemon = rig.run(
+                "serve", "--config", config, "--store", rig.store, "--http", "0", "--allow-replays", *options
+            )
         self.address, self.store = self.daemon.wait_for_log("listening")[0]["address"], rig.store
 
     def ask(self, method, path, body=None, *, token=TOKEN, headers=None):

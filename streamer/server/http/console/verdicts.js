@@ -4,13 +4,14 @@ import { seconds } from "./formats.js";
 import { explain } from "./problems.js";
 
 const VERDICTS = { accept: ["Accepted", "good"], reject: ["Rejected", "bad"], undecided: ["Undecided", "plain"] };
-const ALARMS = ["speaker_changed", "watchlisted"];
+const ALARMS = ["speaker_changed", "watchlisted", "replayed"];
 const OTHER_WAY = "Confirm the caller's identity another way.";
 
 /** Each reason's name, and what to do about it. */
 export const REASONS = {
   watchlisted: ["On the watch list", "The voice sounds like someone on the watch list. Follow your steps for suspected fraud."],
   speaker_changed: ["The voice changed", `Someone else may have taken over, so this call cannot be accepted. ${OTHER_WAY}`],
+  replayed: ["A recording was played", `The audio repeats speech that was heard before, so this call cannot be accepted. ${OTHER_WAY}`],
   different_speaker: ["A different speaker", `A reject is final, even if the score rises later. ${OTHER_WAY}`],
   inconclusive: ["Not enough evidence", "More speech may settle it. If it does not, confirm the caller's identity another way."],
   too_short: ["Too little speech", "It takes a full sentence or two to decide."],
@@ -63,6 +64,7 @@ const TURNS = {
   reject: ["Reject", "bad"],
   speaker_changed: ["Voice changed", "warn"],
   watchlisted: ["Watch-list hit", "warn"],
+  replayed: ["Replay", "warn"],
 };
 
 /** The moments at which the call's verdict turned, as [seconds, words, tone]. */
