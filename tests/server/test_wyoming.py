@@ -14,7 +14,7 @@ from wyoming.info import AsrProgram, Attribution, Describe, Info
 from zeroconf import ServiceBrowser, Zeroconf
 
 from tests.parts import free_port, wav_bytes
-from tests.server.home import TEXT, Home, Satellite, command, transcribe, voice
+from tests.server.home import TEXT, Home, Recognizer, Satellite, command, transcribe, voice
 from tests.server.http.api import speaker_path
 from tests.server.rig import Rig, pcm, wait_until
 
@@ -45,8 +45,13 @@ def test_members_are_named_and_a_guest_is_no_one(home):
         assert home.say(voice(name)) == Transcript(TEXT, context={"speaker": speaker})
 
 
-def test_a_short_command_is_named_each_time_that_it_is_played(home):
-    assert [home.speaker(voice("bob")[:28000]) for _ in range(3)] == ["bob"] * 3
+def test_a_short_command_is_named_and_replays_of_it_lock_no_one_out(rig):
+    port, config = free_port(), rig.folder / "home.toml"
+    config.write_text("[wyoming]\nmax_delay_seconds = 30\n[calls]\nmax_attempts = 1")
+    addresses = "--wyoming", port, "--stt", f"127.0.0.1:{rig.keep(Recognizer()).port}"
+    rig.run("serve", "--config", config, "--store", rig.store, *addresses).wait_for_log("listening for Wyoming")
+    satellite, (short, another) = Satellite("127.0.0.1", port), np.split(voice("bob"), [28000])
+    assert [satellite.speaker(audio) for audio in (short, short, short, another)] == ["bob", None, None, "bob"]
 
 
 def test_a_chime_and_silence_are_left_out(home):
