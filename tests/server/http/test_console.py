@@ -332,6 +332,65 @@ def test_watch_lists_are_made_and_groups_deleted(visit, api, add_speakers):
     assert groups["barred"] and "staff" not in groups
 
 
+def test_a_recording_is_removed_and_the_speaker_opts_out_and_in_as_the_log_shows(visit, api):
+    name = MARKUP + new_id()
+    for purpose, mode in (("enroll", "new"), ("call", "add")):
+        api.post(f"{speaker_path(name)}?lookalikes=false&mode={mode}", clip_path("bob", purpose).read_bytes())
+    page = visit(api, "Speakers")
+    page.set_viewport_size(PHONE)
+    button(page, name).click()
+    button(page, "Remove recording 2").click()
+    button(page, "Remove").click()
+    expect(page.locator("#speaker-recordings tr")).to_have_text([re.compile("^1.*Enrollment$")])
+
+    page.get_by_role("link", name="Opt them out").click()
+    button(page, "Opt out").click()
+    expect(page.get_by_role("dialog")).to_contain_text("voiceprints are erased")
+    button(page.get_by_role("dialog"), "Opt out").click()
+    expect(button(page, f"Opt in {name}")).to_be_visible()
+    assert api.get(speaker_path(name)).error == (410, "opted_out") and fits(page)
+    page.get_by_label("Name", exact=True).fill("Alice")
+    button(page, "Opt out").click()
+    expect(page.get_by_role("dialog")).to_contain_text("no voice is erased")
+    button(page, "Cancel").click()
+    button(page, f"Opt in {name}").click()
+    button(page, "Opt in").click()
+    expect(page.get_by_text("can be enrolled again.")).to_be_visible()
+
+    page.get_by_role("link", name="Audit log").click()
+    page.get_by_label("Name", exact=True).fill(f"{name} ")
+    actions = ["Opted in", "Opted out", "Recording removed", "Recording added", "Enrolled"]
+    expect(page.locator("#audit-rows strong")).to_have_text(actions)
+    assert page.locator("main img").count() == 0 and fits(page)
+    page.get_by_label("Action").select_option("Opted out")
+    page.reload()
+    expect(page.locator("#audit-rows strong")).to_have_text(["Opted out"])
+
+
+def test_the_audit_log_is_paged_and_its_days_are_local(visit, api):
+    call_id = new_id()
+    with open_store(api.store) as store:
+        for number in range(27):
+            store.audit.record("verify", f"caller {number}", actor="test", call_id=call_id, error="locked")
+        with store.database.transaction("write") as transaction:
+            transaction.run("UPDATE audit SET at = ? WHERE name = 'caller 0'", 1772407800)  # 1 March 2026, 23:30 UTC
+    page = visit(api, "Audit log")
+    page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Tokyo"})
+    rows = page.locator("#audit-rows tr")
+    page.get_by_role("link", name=call_id).first.click()
+    expect(page.get_by_label("Call id")).to_have_value(call_id)
+    expect(rows).to_have_count(25)
+    button(page, "Older").click()
+    page.reload()
+    expect(rows).to_contain_text(["caller 1", "caller 0"])
+    expect(button(page, "Older")).to_be_disabled()
+    page.get_by_label("To", exact=True).fill("2026-03-01")
+    expect(page.get_by_text("No entry matches.")).to_be_visible()
+    for end in ("From", "To"):
+        page.get_by_label(end, exact=True).fill("2026-03-02")
+    expect(rows).to_have_text([re.compile("Mar 2, 2026 08:30:00.*caller 0.*Failed locked")])
+
+
 def test_the_token_leaves_the_address_and_the_reference_needs_it(visit, api):
     page = visit(api)
     page.go_back()

@@ -1,9 +1,11 @@
 // The frame: signing in, the banner, and moving between the views.
+import * as audit from "./audit.js";
 import * as calls from "./calls.js";
 import { connection, failure, keepHeartbeat, token } from "./connection.js";
 import { html, mount, onSubmit, put } from "./dom.js";
 import * as groups from "./groups.js";
 import * as household from "./household.js";
+import * as optOuts from "./opt-outs.js";
 import { complain } from "./problems.js";
 import * as api from "./reference.js";
 import { Scope } from "./scope.js";
@@ -11,7 +13,7 @@ import * as speakers from "./speakers.js";
 import * as tryIt from "./try.js";
 
 // A view is a module with `title` and `enter(scope, $)`, and the template "NAME-view". It is built anew on each visit.
-const VIEWS = new Map(Object.entries({ try: tryIt, calls, speakers, groups, household, api }));
+const VIEWS = new Map(Object.entries({ try: tryIt, calls, speakers, groups, "opt-outs": optOuts, household, audit, api }));
 const [main, nav, banner, signOutButton] = ["main", "nav", "#banner", "#sign-out"].map((each) => document.querySelector(each));
 let scope;
 

@@ -1,8 +1,9 @@
-// One speaker in detail: their enrollment, their lock and their groups.
+// One speaker in detail: their enrollment, their lock, their groups and their recordings.
 import { path } from "./connection.js";
-import { openDialog } from "./dialogs.js";
+import { confirm, openDialog } from "./dialogs.js";
 import { badge, holdOff, html, onSubmit, put, putFacts, say } from "./dom.js";
 import { count, day, moment, seconds } from "./formats.js";
+import { putRows } from "./lists.js";
 import { complain } from "./problems.js";
 
 // Enrollment refuses what is unfit. These mark what would still gain from another recording.
@@ -14,6 +15,8 @@ export const weakness = ({ speech_seconds: length, snr_db: snr }) =>
 
 export const quality = (speaker) => badge(weakness(speaker) ?? "Good", weakness(speaker) ? "warn" : "good");
 
+export const measures = ({ speech_seconds: length, snr_db: snr }) => seconds(length) + (snr == null ? "" : ` · SNR ${snr.toFixed(0)} dB`);
+
 export function groupChip(speaker, group, tag = "span", more = {}) {
   const watched = speaker.watchlists.includes(group);
   return html(tag, { class: "chip", "data-tone": watched ? "warn" : null, ...more }, group, watched && " · watch list");
@@ -22,6 +25,7 @@ export function groupChip(speaker, group, tag = "span", more = {}) {
 /** Returns the dialog's scope. */
 export function openSpeaker(parent, name) {
   const [scope, $] = openDialog(parent, "speaker-dialog", name);
+  const news = {};
 
   async function change(method, route) {
     complain($("speaker-outcome"), null);
@@ -31,8 +35,7 @@ export function openSpeaker(parent, name) {
     } catch (problem) {
       complain($("speaker-outcome"), problem);
     }
-    refresh();
-    refreshGroups();
+    for (const refresh of refreshers) refresh();
   }
 
   function removable(speaker, group) {
@@ -42,7 +45,29 @@ export function openSpeaker(parent, name) {
     return chip;
   }
 
-  function show(speaker, problem) {
+  function removeRecording(number) {
+    const consequence = "It is erased, and the voiceprint is made again without it. Their open calls end. This cannot be undone.";
+    confirm(scope, { question: `Remove recording ${number} of ${name}?`, consequence, verb: "Remove" }, () =>
+      change("DELETE", path`speakers/${name}/recordings/${number}`),
+    );
+  }
+
+  function recordingCells({ number, recorded_at: at, call_id: call, ...recording }, isFirst) {
+    const remove = { class: "quiet", "aria-label": `Remove recording ${number}`, click: () => removeRecording(number) };
+    return [
+      [`${number}. ${moment(at)}`, html("small", {}, measures(recording), call && ` · from the call ${call}`)],
+      isFirst ? html("small", {}, "Enrollment") : html("button", remove, "Remove"),
+    ];
+  }
+
+  /** Nothing is drawn until both answers are in, or the second would move the controls under a finger. */
+  const receive = (part) => (answer, problem) => {
+    news[part] = { answer, problem };
+    const { speaker, list } = news;
+    if (speaker && list) show(speaker.answer, list.answer?.recordings, speaker.problem ?? list.problem);
+  };
+
+  function show(speaker, recordings, problem) {
     complain($("speaker-problem"), problem);
     $("speaker-details").hidden = Boolean(problem);
     if (problem) return;
@@ -59,12 +84,17 @@ export function openSpeaker(parent, name) {
     else say($("speaker-lock"), "");
     const chips = speaker.groups.map((group) => removable(speaker, group));
     put($("speaker-groups"), chips.length ? chips : html("span", { class: "muted" }, "None"));
+    putRows($("speaker-recordings"), recordings.map((each, index) => [String(each.number), recordingCells(each, index === 0)]));
     holdOff($("speaker-controls"));
   }
 
-  const refresh = scope.watch(() => [path`speakers/${name}`], show);
   const suggest = (list) => put($("join-groups"), list?.groups.map((group) => html("option", { value: group.name })));
-  const refreshGroups = scope.watch(() => ["groups"], suggest);
+  const refreshers = [
+    scope.watch(() => [path`speakers/${name}`], receive("speaker")),
+    scope.watch(() => [path`speakers/${name}/recordings`], receive("list")),
+    scope.watch(() => ["groups"], suggest),
+  ];
+  for (const view of ["audit", "opt-outs"]) $(`speaker-${view}`).href = `#${view}?${new URLSearchParams({ name })}`;
   onSubmit($("join"), () => change("PUT", path`groups/${$("join-group").value.trim()}/members/${name}`));
   return scope;
 }

@@ -3,11 +3,11 @@ import { path } from "./connection.js";
 import { confirm, openDialog } from "./dialogs.js";
 import { badge, html, put, say } from "./dom.js";
 import { mountEnrollment } from "./enroll.js";
-import { count, day, seconds } from "./formats.js";
+import { count, day } from "./formats.js";
 import { ListQuery, putRows } from "./lists.js";
 import { showModel } from "./model.js";
 import { complain } from "./problems.js";
-import { groupChip, openSpeaker, quality } from "./speaker.js";
+import { groupChip, measures, openSpeaker, quality } from "./speaker.js";
 
 export const title = "Speakers";
 
@@ -33,13 +33,12 @@ export function enter(scope, $) {
   }
 
   function cells(speaker) {
-    const { name, snr_db: snr } = speaker;
-    const measures = seconds(speaker.speech_seconds) + (snr == null ? "" : ` · SNR ${snr.toFixed(0)} dB`);
+    const { name } = speaker;
     const open = () => openSpeaker(scope, name).onEnd(refresh);
     return [
       [html("button", { class: "link", click: open }, name), speaker.locked && badge("Locked", "bad")],
       html("div", { class: "chips" }, speaker.groups.map((group) => groupChip(speaker, group))),
-      html("div", { class: "quality" }, quality(speaker), html("small", {}, measures)),
+      html("div", { class: "quality" }, quality(speaker), html("small", {}, measures(speaker))),
       html("span", { class: "muted" }, day(speaker.enrolled_at)),
       html("button", { class: "quiet", "aria-label": `Delete ${name}`, click: () => erase(name) }, "Delete"),
     ];

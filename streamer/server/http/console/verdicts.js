@@ -1,6 +1,6 @@
 // A call's state in words.
 import { badge, prose } from "./dom.js";
-import { seconds } from "./formats.js";
+import { seconds, withLocalTimes } from "./formats.js";
 import { explain } from "./problems.js";
 
 const VERDICTS = { accept: ["Accepted", "good"], reject: ["Rejected", "bad"], undecided: ["Undecided", "plain"] };
@@ -42,9 +42,13 @@ export function reason(call) {
   return call.speaker ? `Recognized as ${call.speaker}` : (REASONS[call.reason]?.[0] ?? call.reason);
 }
 
+/** The daemon says what was repeated. Its last sentence is for programmers, on turning the check off. */
+const replayAdvice = (advice) => `${withLocalTimes(advice.replace(/(.*\.) .*/s, "$1"))} Follow your steps for suspected fraud. ${OTHER_WAY}`;
+
 export function nextStep(call) {
   if (call.doubt) return [explain(call.doubt), " Do not rely on what the call showed before."];
   if (call.event === "error") return `The call has no verdict. ${OTHER_WAY}`;
+  if (call.advice && call.reason === "replayed") return replayAdvice(call.advice);
   if (call.advice) return prose(call.advice);
   if (call.verdict !== "accept") return REASONS[call.watchlist_match ? "watchlisted" : call.reason]?.[1] ?? OTHER_WAY;
   return call.live
