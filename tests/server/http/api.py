@@ -31,15 +31,14 @@ class Answer(NamedTuple):
 
 
 class Api:
-    def __init__(self, rig, settings="", *options, secrets=SECRETS):
+    def __init__(self, rig, settings="", *options, secrets=SECRETS, allow_replays=True):
+        options += ("--allow-replays",) if allow_replays else ()
         (config := rig.folder / f"{new_id()}.toml").write_text(settings)
         with pytest.MonkeyPatch.context() as patch:
             patch.delenv("TWILIO_AUTH_TOKEN", raising=False)
             for name, value in secrets.items():
                 patch.setenv(name, value)
-            self.daemon = rig.run(
-                "serve", "--config", config, "--store", rig.store, "--http", "0", "--allow-replays", *options
-            )
+            self.daemon = rig.run("serve", "--config", config, "--store", rig.store, "--http", "0", *options)
         self.address, self.store = self.daemon.wait_for_log("listening")[0]["address"], rig.store
 
     def ask(self, method, path, body=None, *, token=TOKEN, headers=None):

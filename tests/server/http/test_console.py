@@ -367,14 +367,24 @@ def test_a_recording_is_removed_and_the_speaker_opts_out_and_in_as_the_log_shows
     expect(page.locator("#audit-rows strong")).to_have_text(["Opted out"])
 
 
-def test_the_audit_log_is_paged_and_its_days_are_local(visit, api):
-    call_id = new_id()
+def test_a_replay_is_explained_and_the_audit_log_is_paged_in_local_days(visit, rig):
+    api, call_id = Api(rig, allow_replays=False), new_id()
+    for purpose in ("enroll", "call"):
+        api.post("/speakers/bob/verify", clip_path("bob", purpose).read_bytes())
     with open_store(api.store) as store:
         for number in range(27):
             store.audit.record("verify", f"caller {number}", actor="test", call_id=call_id, error="locked")
         with store.database.transaction("write") as transaction:
             transaction.run("UPDATE audit SET at = ? WHERE name = 'caller 0'", 1772407800)  # 1 March 2026, 23:30 UTC
-    page = visit(api, "Audit log")
+    page = visit(api, "Live calls")
+    page.get_by_label("Reason").select_option("A recording was played")
+    expect(page.locator("#call-rows tr")).to_have_count(1)
+    page.locator("#call-rows tr").click()
+    expect(page.locator("#call-note")).to_contain_text(re.compile("repeats the speech that was enrolled.*fraud"))
+    expect(page.locator("#call-note")).not_to_contain_text(re.compile(r"allow.replays|\dT\d"))
+    page.keyboard.press("Escape")
+
+    page.get_by_role("link", name="Audit log").click()
     page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Tokyo"})
     rows = page.locator("#audit-rows tr")
     page.get_by_role("link", name=call_id).first.click()

@@ -30,7 +30,7 @@ const ACTION_NAMES = Object.assign({}, ...Object.values(ACTIONS));
 const DETAILS = {
   llr: (value) => `score ${score(value)}`,
   watchlist_score: (value) => `watch-list score ${score(value)}`,
-  speech_seconds: (value) => `${seconds(value)} of speech`,
+  speech_seconds: (value) => `${seconds(value)} of speech in all`,
   had_voice: (value) => (value ? "the voice was erased" : "there was no voice"),
   model: (value) => `model ${value.slice(0, 8)}`,
 };
