@@ -94,7 +94,7 @@ def main() -> None:
             calibration=[*with_wideband(args.corpus / "dev.tsv"), *held_out],
             noises=noises,
             schedule=Schedule(args.steps, args.steps, args.start, args.resemblyzer),
-            systems=[*built_in_systems(), System(args.campplus)],
+            systems=[System(args.campplus), *built_in_systems()],
             progress=progress,
         )
 
