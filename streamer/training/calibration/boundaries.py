@@ -22,6 +22,8 @@ _MINORITY_RATE = 0.025
 # Of several populations the hardest is an extreme, such as actors who all say the same sentences in one studio. Holding
 # that one to the rate over the telephone, with no cohort to go by, would turn nearly every genuine caller away.
 _EXTREME_RATE = 0.04
+# Voices that share a room and a script would gain less from the wider band, since they differ less to begin with.
+_WIDEBAND_CREDIT = 0.7
 _FEWEST_IMPOSTORS = 30
 _FEWEST_SPEAKERS = 12
 _FEWEST_WITH_SESSIONS = 10
@@ -100,7 +102,8 @@ def fit_accept(
         # No hard population was recorded at 16 kHz. The others show how much the band alone moves impostors.
         wide = wide.where(wide.lines == Line.WIDEBAND)
         narrow = alone.where((alone.lines == Line.MICROPHONE) & np.isin(alone.populations, wide.populations))
-        by_line[Line.WIDEBAND] += _reached(wide.llrs, wide, rate, 0) - _reached(narrow.llrs, narrow, rate, 0)
+        shift = _reached(wide.llrs, wide, rate, 0) - _reached(narrow.llrs, narrow, rate, 0)
+        by_line[Line.WIDEBAND] += max(shift, _WIDEBAND_CREDIT * shift)
     spread = np.mean([_upper_spread(alone.llrs[alone.populations == name]) for name in set(alone.populations)])
     # The tangent of a normal tail, which errs on the strict side at looser and at stricter rates.
     tail_scale = float(spread * rate / _NORMAL.pdf(_NORMAL.inv_cdf(rate)))
