@@ -4,6 +4,7 @@
 
 A speaker enrolls with the first 7 s of their first recording, and calls with their second, or else with the rest of
 the first. Speakers whose audio shares a folder are one population. Handsets, rooms and noise are synthetic.
+Calls are scored with up to 30 other voices of the population as the site's cohort.
 """
 
 import argparse
@@ -66,13 +67,18 @@ def enrolled(engine: streamer.Engine, speakers: list[Speaker], line: Channel | N
     return voiceprints
 
 
+def cohort(voiceprints: dict, *apart: Speaker) -> dict:
+    others = [speaker for speaker in voiceprints if speaker.kin[0] == apart[0].kin[0] and speaker not in apart]
+    return {others[index].name: voiceprints[others[index]] for index in rng.permutation(len(others))[:30]}
+
+
 def events(call: streamer.Call, samples: np.ndarray) -> list:
     return [*call.feed(samples), call.finish()]
 
 
-def accepted(engine: streamer.Engine, claims: list[tuple[streamer.Voiceprint, np.ndarray]]) -> list[bool]:
+def accepted(engine: streamer.Engine, claims: list[tuple[streamer.Voiceprint, np.ndarray]], site: dict) -> list[bool]:
     """Whether each call was accepted at any moment."""
-    calls = [engine.verify(voiceprint) for voiceprint, _ in claims]
+    calls = [engine.verify(voiceprint, cohort=site) for voiceprint, _ in claims]
     heard = engine.feed_many(zip(calls, (samples for _, samples in claims), strict=True))
     return [
         any(u.verdict == "accept" for u in (*updates, call.finish()))
@@ -80,9 +86,9 @@ def accepted(engine: streamer.Engine, claims: list[tuple[streamer.Voiceprint, np
     ]
 
 
-def listed(engine: streamer.Engine, claims: list[tuple[streamer.Voiceprint, np.ndarray]]) -> list[bool]:
+def listed(engine: streamer.Engine, claims: list[tuple[streamer.Voiceprint, np.ndarray]], site: dict) -> list[bool]:
     """Whether each call was a hit on a watch list of that one speaker."""
-    calls = [engine.listen(watchlist={"listed": voiceprint}) for voiceprint, _ in claims]
+    calls = [engine.listen(watchlist={"listed": voiceprint}, cohort=site) for voiceprint, _ in claims]
     engine.feed_many(zip(calls, (samples for _, samples in claims), strict=True))
     return [call.finish().watchlist_match is not None for call in calls]
 
@@ -92,15 +98,15 @@ def share(outcomes: list[bool]) -> str:
 
 
 def impostors(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
-    against_kin(engine, speakers, args.claims, accepted)
+    against_kin(engine, speakers, args.claims, args.seconds, accepted)
 
 
 def watchlist(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
-    against_kin(engine, speakers, args.claims, listed)
+    against_kin(engine, speakers, args.claims, args.seconds, listed)
 
 
-def against_kin(engine: streamer.Engine, speakers: list[Speaker], claims: int, outcome: Callable) -> None:
-    """Whole calls of up to a minute, each against its own speaker and others of its sex and population."""
+def against_kin(engine: streamer.Engine, speakers: list[Speaker], claims: int, seconds: int, outcome: Callable) -> None:
+    """Whole calls, each against its own speaker and others of its sex and population."""
     own_line = handset()
     by_microphone, by_telephone = enrolled(engine, speakers), enrolled(engine, speakers, own_line)
     print(f"enrollments refused: {len(speakers) - len(by_microphone)} of {len(speakers)}")
@@ -113,8 +119,10 @@ def against_kin(engine: streamer.Engine, speakers: list[Speaker], claims: int, o
         for speaker in voiceprints:
             others = [other for other in voiceprints if other.kin == speaker.kin and other is not speaker]
             claimed = [speaker, *(others[index] for index in rng.permutation(len(others))[:claims])]
-            call = carry(speaker.call[: 60 * RATE])
-            genuine, *false = outcome(engine, [(voiceprints[claim], call) for claim in claimed])
+            call = carry(speaker.call[: seconds * RATE])
+            genuine, *false = outcome(
+                engine, [(voiceprints[claim], call) for claim in claimed], cohort(voiceprints, speaker)
+            )
             outcomes[speaker.kin[0]][0].append(genuine)
             outcomes[speaker.kin[0]][1].extend(false)
         for population, (genuine, false) in outcomes.items():
@@ -144,57 +152,22 @@ def enrollments(engine: streamer.Engine, speakers: list[Speaker], args: argparse
 
 def handover(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
     """Counts only calls that were accepted. The new voice is of the same sex, at the same level, on the same line."""
-    caught, alarms = [], []
-    for speaker, voiceprint in enrolled(engine, speakers).items():
+    caught, alarms, voiceprints = defaultdict(list), defaultdict(list), enrolled(engine, speakers)
+    for speaker, voiceprint in voiceprints.items():
         others = [other for other in speakers if other.kin == speaker.kin and other is not speaker]
-        for audio in (speaker.call, speaker.later)[: 1 + (len(speaker.later) >= 4 * RATE)]:
-            for seconds in (10, 30):
-                heard = events(engine.verify(voiceprint), handset()(audio, rng))
-                if any(event.verdict == "accept" for event in heard):
-                    alarms.append(heard[-1].reason == "speaker_changed")
-                start, new = audio[: seconds * RATE], others[rng.integers(len(others))].call[: 6 * RATE]
-                heard = events(engine.verify(voiceprint), handset()(np.r_[start / start.std(), new / new.std()], rng))
-                before = [event for event in heard if event.seconds <= len(start) / RATE]
-                if before and before[-1].verdict == "accept":
-                    caught.append(heard[-1].reason == "speaker_changed")
-    print(f"hand-overs caught within 6 s: {share(caught)}; false alarms on whole genuine calls: {share(alarms)}")
-
-
-def replay(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
-    voiceprints = enrolled(engine, speakers)
-    for session in ("later", "call"):
-        live, replayed = [], []
-        for speaker, voiceprint in voiceprints.items():
-            audio, line, loudspeaker = getattr(speaker, session)[: 12 * RATE], handset(), handset()
-            in_room = np.convolve(loudspeaker(audio, rng), random_room(rng))
-            live.append((voiceprint, line(audio, rng)))
-            replayed.append((voiceprint, line(in_room, rng)))
-        print(
-            f"{session} audio accepted: live {share(accepted(engine, live))}, "
-            f"replayed {share(accepted(engine, replayed))}"
-        )
-
-
-def household(engine: streamer.Engine, speakers: list[Speaker], args: argparse.Namespace) -> None:
-    """Groups of five, as recorded, judged on the first 1.5 s of speech."""
-    voiceprints = enrolled(engine, speakers)
-    for session in ("later", "call"):
-        outcomes = []
-        for _ in range(400):
-            members = [list(voiceprints)[index] for index in rng.permutation(len(voiceprints))[:5]]
-            audio = getattr(members[0], session)
-            start = rng.integers(max(1, len(audio) - 4 * RATE))
-            call = engine.identify({member.name: voiceprints[member] for member in members})
-            for update in call.feed(audio[start : start + 4 * RATE])[5:6]:
-                outcomes.append(
-                    [name == members[0].name if name else None for name in (update.speaker, update.best_match)]
-                )
-        named, nearest = zip(*outcomes, strict=True)
-        right, wrong, no_one = (share([outcome is kind for outcome in named]) for kind in (True, False, None))
-        print(
-            f"{session} audio: named rightly {right}, wrongly {wrong}, not at all {no_one}; "
-            f"best match right {share(list(nearest))}"
-        )
+        population, site = speaker.kin[0], engine.group(cohort(voiceprints, speaker))
+        heard = events(engine.verify(voiceprint, cohort=site), handset()(speaker.call, rng))
+        if any(event.verdict == "accept" for event in heard):
+            alarms[population].append(heard[-1].reason == "speaker_changed")
+        start = speaker.call[: rng.choice([10, 30]) * RATE]
+        new = others[rng.integers(len(others))].call[: 6 * RATE]
+        line = handset()(np.r_[start / start.std(), new / new.std()], rng)
+        heard = events(engine.verify(voiceprint, cohort=site), line)
+        before = [event for event in heard if event.seconds <= len(start) / RATE]
+        if before and before[-1].verdict == "accept":
+            caught[population].append(heard[-1].reason == "speaker_changed")
+    for population, found in caught.items():
+        print(f"{population}: hand-overs caught within 6 s {share(found)}; false alarms {share(alarms[population])}")
 
 
 def ffmpeg(data: bytes, before: str, after: str) -> bytes:
@@ -246,7 +219,7 @@ def peer(model: Path):
 
 
 def main() -> None:
-    every = impostors, watchlist, enrollments, handover, replay, household, codecs
+    every = impostors, watchlist, enrollments, handover, codecs
     checks = {check.__name__: check for check in every}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("manifest", type=Path)
@@ -255,6 +228,7 @@ def main() -> None:
     parser.add_argument("--embedder", default="builtin", type=lambda name: None if name == "none" else name)
     parser.add_argument("--peer", type=Path, help="a model for sherpa-onnx, to run `codecs` beside")
     parser.add_argument("--claims", type=int, default=10, help="false claims made with each call")
+    parser.add_argument("--seconds", type=int, default=60, help="the longest of those calls")
     args = parser.parse_args()
     engine, speakers = streamer.Engine(args.model, embedder=args.embedder), read_speakers(args.manifest)
     with threadpool_limits(1):

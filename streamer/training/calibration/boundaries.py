@@ -17,15 +17,12 @@ from streamer.training.calibration.traces import MINORITY, NO_COHORT, SITES, Sit
 
 _PEERS = [0.0, 2.0, 6.0, float(ENOUGH_PEERS)]
 """The knots of the boundary, one for each of SITES."""
-_RATE = 0.01
-_MINORITY_RATE = 0.025
-# Of several populations the hardest is an extreme, such as actors who all say the same sentences in one studio. Holding
-# that one to the rate over the telephone, with no cohort to go by, would turn nearly every genuine caller away.
-_EXTREME_RATE = 0.04
+RATE = 0.01
+_MINORITY_RATE = 0.045
 # Voices that share a room and a script would gain less from the wider band, since they differ less to begin with.
 _WIDEBAND_CREDIT = 0.7
 _FEWEST_IMPOSTORS = 30
-_FEWEST_SPEAKERS = 12
+_FEWEST_SPEAKERS = 8
 _FEWEST_WITH_SESSIONS = 10
 _GENUINE_REJECTED, _ADDITIONS_REFUSED = 0.015, 0.05
 _NORMAL = NormalDist()
@@ -64,13 +61,20 @@ def fit_score(traces: Sequence[Trace]) -> Logistic:
 
 
 def fit_accept(
-    score: Logistic, calls: Sequence[Trace], utterances: Sequence[Trace], wideband: Sequence[Trace]
+    score: Logistic,
+    calls: Sequence[Trace],
+    utterances: Sequence[Trace],
+    wideband: Sequence[Trace],
+    rates_alone: tuple[float, float] = (RATE, RATE),
 ) -> AcceptBoundary:
-    """Each part is the lowest that holds the rate in every population, given the parts before it."""
+    """Each part is the lowest that holds the rate in every population, given the parts before it.
+
+    `rates_alone` are for the hardest of several populations with no cohort: by telephone, and on microphones.
+    """
     peaks = {site: _peaks(score, _large_enough(calls, site)) for site in {trace.site for trace in calls}}
     alone = peaks[NO_COHORT]
-    rate, overall = _RATE, _reached(alone.llrs, alone, _RATE)
-    rates = _EXTREME_RATE if len(set(alone.populations)) > 2 else rate, rate
+    rate, overall = RATE, _reached(alone.llrs, alone, RATE)
+    rates = rates_alone if len(set(alone.populations)) > 2 else (rate, rate)
     lines = (alone.where(alone.lines == line) for line in (Line.TELEPHONE, Line.MICROPHONE))
     by_line = [_reached(some.llrs, some, allowed, overall) for some, allowed in zip(lines, rates, strict=True)]
     knots = [by_line[Line.TELEPHONE]] * len(_PEERS)
@@ -133,7 +137,7 @@ def _large_enough(traces: Sequence[Trace], site: Site) -> list[Trace]:
     """Those at that site, of the populations that can fill it and have more than a few pairs, or else of all."""
     own = [trace for trace in traces if trace.site == site]
     sizes = Counter(population for population, _ in {(t.call.source.population, t.call.source.speaker) for t in own})
-    return [t for t in own if sizes[t.call.source.population] >= max(_FEWEST_SPEAKERS, site.kindred)] or own
+    return [t for t in own if sizes[t.call.source.population] >= _FEWEST_SPEAKERS + site.kindred] or own
 
 
 def _realistic(traces: Sequence[Trace]) -> Sequence[Trace]:

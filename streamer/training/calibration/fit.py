@@ -39,6 +39,9 @@ from streamer.training.progress import Progress, in_batches
 _EXACT_SPEAKERS = 40
 _MOST_ENROLLMENTS_CHECKED = 400
 _SINGLE_VOICES_REFUSED = 0.01
+# To the built-in networks, actors who all say the same sentences in one studio are far more alike than any callers.
+# Holding that extreme to the rate, with no cohort to go by, would turn nearly every genuine caller away.
+_BUILT_IN_RATES = (0.04, 0.015)
 
 
 class Traced(NamedTuple):
@@ -101,12 +104,13 @@ def fit_to_traces(model: Model, trials: Trials, traced: Traced, change: ChangeCa
     score = boundaries.fit_score([*(trace for trace in traced.calls if trace.site != MINORITY), *traced.utterances])
     # Only the plain default checks enrollments.
     one_voice = _fit_one_voice(model, traced.scorer, score, trials.enrollments) if model.system == System() else 0
+    rates = _BUILT_IN_RATES if model.system.embedder == "builtin" else (boundaries.RATE, boundaries.RATE)
     return Calibration(
         system=model.system.name,
         view_weights=traced.view_weights,
         cohort=traced.levels,
         score=score,
-        accept=boundaries.fit_accept(score, traced.calls, traced.utterances, traced.wideband),
+        accept=boundaries.fit_accept(score, traced.calls, traced.utterances, traced.wideband, rates),
         thresholds=Thresholds(
             boundaries.fit_reject(score, traced.calls), boundaries.fit_addition(score, traced.calls), one_voice
         ),
