@@ -15,6 +15,7 @@ LOWEST_RATE = 1e-5
 SECONDS_TO_ACCEPT = 1.25
 """Of speech, while a call goes on. A shorter utterance is judged at its end."""
 SHORTEST_UTTERANCE = 0.5
+_LONGEST_UTTERANCE = 2.5
 _SAME_PROBE = 0.999
 
 
@@ -49,15 +50,16 @@ class AcceptBoundary(_Fitted, frozen=True):
     by_line: list[float]
     """What each `Line` adds, as far as the cohort does not show it."""
     by_seconds: list[float]
-    """What a single look adds, at the end of the shortest utterance and of one of SECONDS_TO_ACCEPT."""
+    """What is added at the end of the shortest utterance, and of one of SECONDS_TO_ACCEPT. It fades out after that."""
     tail_scale: float
     """Each further step of this size is e times rarer."""
 
     def __call__(self, rate: float, peers: float = 0, line: int = Line.TELEPHONE, seconds: float = math.inf) -> float:
         boundary = float(np.interp(peers, self.peers, self.at_one_percent))
         boundary += self.by_line[line] * (1 - peers / self.peers[-1])
-        if seconds < SECONDS_TO_ACCEPT:
-            boundary += float(np.interp(seconds, [SHORTEST_UTTERANCE, SECONDS_TO_ACCEPT], self.by_seconds))
+        if seconds < _LONGEST_UTTERANCE:
+            lengths = SHORTEST_UTTERANCE, SECONDS_TO_ACCEPT, _LONGEST_UTTERANCE
+            boundary += float(np.interp(seconds, lengths, [*self.by_seconds, 0]))
         return boundary + self.tail_scale * math.log(0.01 / rate)
 
 

@@ -123,7 +123,9 @@ class Decision:
     def _earns_accept(self, evidence: Evidence, *, final: bool) -> bool:
         if evidence.seconds < (SHORTEST_UTTERANCE if final else SECONDS_TO_ACCEPT):
             return False
-        self.accept_above = self._boundary(self._rate, evidence.peers, evidence.line, evidence.seconds)
+        self.accept_above = self._boundary(
+            self._rate, evidence.peers, evidence.line, evidence.seconds if final else math.inf
+        )
         return (
             evidence.llr >= self.accept_above
             and evidence.lead >= LEAD_TO_NAME

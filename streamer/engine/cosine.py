@@ -145,14 +145,11 @@ class CosineScorer:
             nearness = site.mean_of_nearest(np.minimum(others, cohort.same_voice), standing.nearest, standing.own_row)
             similarity -= standing.trust * (nearness + standing.nearness) / 2
         line = np.minimum(calls.line[:, None], best_line.astype(int))
-        call_shortness = shortness(calls.seconds)[:, None]
         reference = (calls.reference @ self._weights[0])[:, None] + reference
         features = {
             "similarity": similarity,
-            "similarity_when_short": similarity * call_shortness,
             "trust_in_cohort": standing.trust,
             "reference_nearness": (1 - standing.trust) * np.maximum(reference - self._usual_reference, 0),
-            "call_shortness": call_shortness,
             "enrollment_shortness": enrollment_shortness,
             "both_on_microphones": (line > Line.TELEPHONE).astype(np.float32),
         }

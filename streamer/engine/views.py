@@ -52,9 +52,9 @@ class Views:
         self.columns = dict(zip(backends, map(slice, [0, *ends], ends), strict=False))
         self.wide_columns = slice(ends[-1], ends[-1] + (len(backends[EXTERNAL].center) if EXTERNAL in backends else 0))
         self.dimensions = self.wide_columns.stop
-        # Only the strongest kind of view gains from the bundle's own voices, and an external model has none.
-        kinds = ({"encoder", "network"}, {EXTERNAL}, set(backends))
-        self._referenced = next(kind for kind in kinds if kind <= set(backends))
+        # The mixtures alone need the bundle's own voices to rank by. With a network they rank little better, and a
+        # population that is far from those voices gets scores that are too high.
+        self._referenced = set() if "network" in backends else set(backends)
 
     def of_calls(self, reading: Reading) -> CallVectors:
         vectors = self._vectors(reading)

@@ -18,7 +18,7 @@ from streamer.training.calibration.traces import MINORITY, NO_COHORT, SITES, Sit
 _PEERS = [0.0, 2.0, 6.0, float(ENOUGH_PEERS)]
 """The knots of the boundary, one for each of SITES."""
 RATE = 0.01
-_MINORITY_RATE = 0.045
+_MINORITY_RATE = 0.035
 # Voices that share a room and a script would gain less from the wider band, since they differ less to begin with.
 _WIDEBAND_CREDIT = 0.7
 _FEWEST_IMPOSTORS = 30
