@@ -122,7 +122,10 @@ class Enrollment:
 
     def _check_same_voice(self, speech: Floats) -> None:
         """Against the first recording too, so that additions cannot lead a voiceprint away step by step."""
-        checker, calibration = self._checker(), self._checker().calibration
+        model = self._model
+        # A calibrated ONNX model is the better judge, and a refusal here does not keep anyone from enrolling.
+        checker = model if model.system.external and model.calibrated else self._checker()
+        calibration = checker.calibration
         templates = [checker.template(self._earlier[:count]) for count in {1, len(self._earlier)}]
         if (
             ratios(checker, checker.scorer, calibration.score, templates, speech).min()

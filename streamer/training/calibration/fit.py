@@ -41,7 +41,7 @@ _MOST_ENROLLMENTS_CHECKED = 400
 _SINGLE_VOICES_REFUSED = 0.01
 # To the built-in networks, actors who all say the same sentences in one studio are far more alike than any callers.
 # Holding that extreme to the rate, with no cohort to go by, would turn nearly every genuine caller away.
-_BUILT_IN_RATES = (0.12, 0.09)
+_BUILT_IN_RATES = (0.12, 0.065)
 
 
 class Traced(NamedTuple):
