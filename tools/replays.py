@@ -17,7 +17,8 @@ from pathlib import Path
 
 import numpy as np
 import soxr
-from robustness import CODECS, RATE, events, ffmpeg, handset, rng, share
+from robustness import CODECS as NARROW_CODECS
+from robustness import RATE, events, ffmpeg, handset, rng, share
 from threadpoolctl import threadpool_limits
 
 import streamer
@@ -28,6 +29,7 @@ from streamer.datasets.manifests import read_entry, read_manifest
 from streamer.embedding.backend import unit
 
 ENROLLMENT, CALL, EXCERPT, PACKET = 8 * RATE, 10 * RATE, 6 * RATE, RATE // 50
+CODECS = NARROW_CODECS | {"Opus at 12 kbit/s": ("-c:a libopus -b:a 12k -f ogg", "-f ogg")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,14 +225,14 @@ def prompts(site: Site) -> None:
 
 
 def cost(site: Site) -> None:
-    """CPU for genuine ten-second calls, all at once in chunks of 100 ms. The best of five runs."""
+    """CPU for genuine ten-second calls, all at once in chunks of 100 ms. The best of three runs."""
     speakers = [speaker for speaker in site.speakers if len(speaker.calls[0]) == CALL]
     chunks = np.array([by_telephone(speaker.calls[0]) for speaker in speakers]).reshape(len(speakers), -1, RATE // 10)
     others = [site.remembered(speaker, speaker.audio[-60 * RATE :])["an earlier call"] for speaker in speakers[:16]]
-    full = {"five minutes": b"".join(others[8:])[:80_000]}, {"five minutes": b"".join(others[:8])[:80_000]}
+    full = [{"others": b"".join(half)[:48_000]} for half in (others[8:], others[:8])]
     best = defaultdict(list)
-    for _ in range(5):
-        for label in ("off", "on", "with five minutes remembered"):
+    for _ in range(3):
+        for label in ("off", "on", "with three minutes remembered"):
             started = time.process_time()
             calls = [
                 site.call(speaker, {"off": None, "on": {}}.get(label, full[row >= 8]))

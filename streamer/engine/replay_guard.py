@@ -56,12 +56,12 @@ class ReplayGuard:
         self, group: Group, speaker: str, ratio_of: RatioOf, accept_above: float, *, conclusive: bool, final: bool
     ) -> Objection | None:
         """To an accept as this speaker. Where the check must be `conclusive`, it cannot ask to hear more first."""
-        check = self.check
+        check, skim = self.check, speaker == self._speaker and speaker in self.accepted and conclusive
         if speaker != self._speaker:
             recordings: dict[Source, bytes] = dict(enumerate(group.speech_fingerprints[speaker]))
             check.compare_with(recordings | dict(self._earlier_calls.get(speaker, {}).items()))
             self._speaker = speaker
-        for repeat in check.search(final=final):
+        for repeat in check.search(final=final, skim=skim):
             llr = ratio_of(repeat)
             if llr is None or llr >= 0:
                 self._suspected = Replay(speaker, repeat.source)

@@ -1,5 +1,6 @@
 """One call's search for speech that was heard before: in other recordings, or earlier in the call itself."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import accumulate
@@ -13,18 +14,23 @@ from streamer.replay.fingerprint import NO_CODES, PATCH, STRIDE, Codes, codes_in
 from streamer.replay.matching import MOST_EVIDENCE_PER_FRAME, Chain, Hits, extend_chains, find_hits, open_chains
 
 SEARCH_EVERY = 3 * FRAMES_PER_SECOND
-FINGERPRINT_SECONDS = 90
+FINGERPRINT_SECONDS = 60
 """A call's fingerprint covers this much of its speech, from the start."""
 _KEPT_FRAMES = 30 * FRAMES_PER_SECOND
 """How far back a loop is found, and how much is searched again when the recordings change."""
 _SHORTEST_LOOP = 2 * PATCH
 
-_DOUBTFUL = 0.7
-_REPEATED = 2.8
+_SKIMMED_FRAMES, _SKIMMED_FROM_CODES = SEARCH_EVERY // 2, 1000
+
+# The evidence that chance gives a few calls in a hundred. It grows with the number of codes that are searched.
+_DOUBTFUL, _DOUBTFUL_FOR_EACH_DOUBLING, _USUAL_CODES = 0.6, 0.035, 128
+_BRIEF_FRAMES = 5 * FRAMES_PER_SECOND
+"""After this much speech an accept hardly rests on the last word, and doubt takes twice the evidence."""
+_REPEATED = 3.3
 # A line that hides lost packets repeats a little, and a loop soon brings more evidence.
-_LOOPED = 3.5
+_LOOPED = 4.0
 # Under a second of speech cannot reach _REPEATED, so it has to match almost throughout.
-_SHORT_SHARE, _LEAST_REPEATED = 0.8, 1.75
+_SHORT_SHARE, _LEAST_REPEATED = 0.8, 1.6
 
 Source = int | str
 """How the owner of a recording knows it."""
@@ -60,7 +66,9 @@ class ReplayCheck:
     @property
     def doubtful(self) -> bool:
         """Whether the speech, as of the last search, ends in what may be the start of a repeat. More will tell."""
-        return any(chain.evidence >= _DOUBTFUL for chain in self._chains + self._loops)
+        doublings = math.log2(max(1, len(self._known) / _USUAL_CODES))
+        least = (_DOUBTFUL + _DOUBTFUL_FOR_EACH_DOUBLING * doublings) * (1 if self.frames <= _BRIEF_FRAMES else 2)
+        return any(chain.evidence >= least for chain in self._chains + self._loops)
 
     @property
     def repeated_share(self) -> float:
@@ -78,9 +86,14 @@ class ReplayCheck:
         self._source_ends = list(accumulate(STRIDE * len(codes_in(kept)) for kept in fingerprints.values()))
         self._chains, self._searched = [], 0
 
-    def search(self, *, final: bool = False) -> list[Repeat]:
-        """The repeats that end in the speech since the last search, surest first. Each is reported once."""
+    def search(self, *, final: bool = False, skim: bool = False) -> list[Repeat]:
+        """The repeats that end in the speech since the last search, surest first. Each is reported once.
+
+        To `skim` is to look for only the latest half of that speech in recordings that are long, which halves the cost.
+        """
         self.encode()
+        if skim and len(self._known) > _SKIMMED_FROM_CODES:
+            self._searched = max(self._searched, self._coded - _SKIMMED_FRAMES)
         enough = _REPEATED
         if final:
             enough = min(enough, max(_LEAST_REPEATED, _SHORT_SHARE * MOST_EVIDENCE_PER_FRAME * self._coded))

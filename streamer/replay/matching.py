@@ -13,19 +13,20 @@ from streamer.arrays import Ints
 from streamer.replay.fingerprint import BITS, STRIDE, Codes
 
 # The similarity of two codes is the share of bits that agree, less the share that differ.
-_LEAST_SIMILARITY = 0.32
-_NEUTRAL_SIMILARITY = 0.2
-"""What the same word has when it is said again. Only more is evidence of a replay."""
-_FULL_SIMILARITY = 0.55
+_LEAST_SIMILARITY = 0.28
+_NEUTRAL_SIMILARITY = 0.13
+"""About what the same words have when they are said again. Only more is evidence of a replay."""
+_FULL_SIMILARITY = 0.42
 """More counts no more, so that no single word is enough."""
 MOST_EVIDENCE_PER_FRAME = (_FULL_SIMILARITY - _NEUTRAL_SIMILARITY) / STRIDE
 _MISS_COST_PER_FRAME = 0.05 / STRIDE
-_JUMP_COST = 0.25
+_JUMP_COST = 0.4
+_SLIP_COST = 0.1
+"""For each frame that the offset drifts. Speech that is said again drifts all the time."""
 _LONGEST_GAP = 48
-_SPEED_CHANGE = 0.05
 _MOST_BITS_APART = int(BITS * (1 - _LEAST_SIMILARITY) / 2)
-_MOST_BITS_APART_IN_FIRST_WORD = 21
-_MOST_BITS_APART_IN_NEIGHBOR = 25
+_MOST_BITS_APART_IN_FIRST_WORD = 22
+_MOST_BITS_APART_IN_NEIGHBOR = 50
 _BEFORE_AND_AFTER = np.array([[-1], [1]])
 _PAIRS_AT_ONCE = 1 << 15
 """As many as stay within the processor's cache."""
@@ -57,11 +58,12 @@ def find_hits(codes: Codes, first_frame: int, kept: Codes, first_origin: int = 0
     pairs = (apart.ravel() <= _MOST_BITS_APART_IN_FIRST_WORD).nonzero()[0]
     ours, theirs = np.divmod(pairs, len(kept))
     bits_apart = apart.take(pairs) + np.bitwise_count(codes[:, 1][ours] ^ kept[:, 1][theirs])
-    alike = (bits_apart <= _MOST_BITS_APART).nonzero()[0]
+    ours, theirs, bits_apart = np.array([ours, theirs, bits_apart])[:, bits_apart <= _MOST_BITS_APART]
     # Most are chance, and chaining is slow. A true hit has a neighbor at its offset that is somewhat alike too.
-    neighbors = apart.take(pairs[alike] + _BEFORE_AND_AFTER * (STRIDE * len(kept) + 1), mode="clip")
-    alike = alike[neighbors.min(axis=0) <= _MOST_BITS_APART_IN_NEIGHBOR]
-    return Hits(first_frame + ours[alike], first_origin + STRIDE * theirs[alike], bits_apart[alike])
+    neighbors = codes.take(ours + STRIDE * _BEFORE_AND_AFTER, axis=0, mode="clip")
+    neighbors ^= kept.take(theirs + _BEFORE_AND_AFTER, axis=0, mode="clip")
+    supported = np.bitwise_count(neighbors).sum(axis=2).min(axis=0) <= _MOST_BITS_APART_IN_NEIGHBOR
+    return Hits(first_frame + ours[supported], first_origin + STRIDE * theirs[supported], bits_apart[supported])
 
 
 def extend_chains(chains: list[Chain], hits: Hits) -> list[Chain]:
@@ -97,5 +99,4 @@ def open_chains(chains: list[Chain], frame: int) -> list[Chain]:
 
 
 def _link_cost(step: int, origin_step: int) -> float:
-    jumped = abs(step - origin_step) > 1 + _SPEED_CHANGE * origin_step
-    return _JUMP_COST * jumped + _MISS_COST_PER_FRAME * max(0, step - STRIDE)
+    return min(_JUMP_COST, _SLIP_COST * abs(step - origin_step)) + _MISS_COST_PER_FRAME * max(0, step - STRIDE)

@@ -11,8 +11,8 @@ from streamer.store.keys import seal, unseal
 from streamer.store.names import checked_call_id, checked_name
 
 MAX_CALLS = 20
-# Five minutes of speech. Every call that claims the speaker is searched for in all of it.
-MAX_BYTES = 80_000
+# Three minutes of speech. Every call that claims the speaker is searched for in all of it.
+MAX_BYTES = 49_000
 _OF_SPEAKER = "FROM remembered_calls WHERE name = ? ORDER BY ended_at DESC"
 
 

@@ -126,3 +126,9 @@ def test_a_fingerprint_holds_no_level_and_is_bounded(fresh):
         check.add(fresh)
         check.encode()
     assert len(check.fingerprint()) < 300 * FINGERPRINT_SECONDS
+
+
+def test_skimming_long_recordings_still_finds_a_replay_that_goes_on(enrolled, fresh):
+    check = heard(enrolled[:300], long=np.tile(fresh, (10, 1)), enrolled=enrolled)
+    (repeat,) = check.search(skim=True)
+    assert repeat.source == "enrolled" and repeat.start >= 130
