@@ -52,7 +52,7 @@ class OldIndex(msgspec.Struct):
 
 
 def migrate(bundle: "Bundle", calibrations: list[OldCalibration], shipped: "Bundle") -> None:
-    for part in filter(shipped.__contains__, _ADDED_PARTS):
+    for part in _ADDED_PARTS:
         bundle[part] = shipped[part]
     aligned = view_alignments(bundle, shipped)
     bundle.calibrations = [

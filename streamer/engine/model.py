@@ -38,7 +38,6 @@ WATCHER = "network"
 class Model:
     def __init__(self, bundle: Bundle, system: System) -> None:
         self.bundle, self.system = bundle, system
-        self._views = [view for view in system.views if view != "full-band" or "full-band.safetensors" in bundle]
         self.gate, self.rate_check = Gate(bundle["detector.onnx"]), bundle.load("rate-check", RateCheck)
         self.mixtures = bundle.load("mixtures", Mixtures)
         external = None if system.external is None else ExternalModel(system.external)
@@ -48,7 +47,7 @@ class Model:
         self._borrowed = borrowed_calibration(bundle) if external and self._calibration is None else None
 
         weighed = self._calibration.view_weights if self._calibration else {}
-        views = sorted({*self._views, *weighed}, key=VIEWS.index)
+        views = sorted({*system.views, *weighed}, key=VIEWS.index)
         embedders = {name: load_embedder(name, bundle, self.mixtures, external) for name in (WATCHER, *views)}
         stride = 1 if system.exact else SELECTOR_STRIDE
         self.analyzer = Analyzer(self.mixtures.selector, embedders, stride, samples=external is not None)
@@ -91,7 +90,7 @@ class Model:
         if self.system.exact:
             return ExactScorer(self.bundle, self.mixtures, self.system)
         if (calibration := self._calibration or self._borrowed) is None:
-            return CosineScorer(self.views, dict.fromkeys(self._views, [1 / len(self._views)] * 2), None)
+            return CosineScorer(self.views, dict.fromkeys(self.system.views, [1 / len(self.system.views)] * 2), None)
         if EXTERNAL in calibration.alignments:
             return UnknownModelScorer(self.views, calibration)
         if calibration.alignments:
@@ -102,7 +101,7 @@ class Model:
         return self.scorer.voices(cohort) if isinstance(self.scorer, UnknownModelScorer) else 0
 
     def _fits(self, calibration: Calibration) -> bool:
-        if not self.system.exact and not calibration.view_weights.keys() >= set(self._views):
+        if not self.system.exact and not calibration.view_weights.keys() >= set(self.system.views):
             return False
         return any(same_model(calibration.probe, probe) for probe in self._probes)
 
