@@ -1,13 +1,17 @@
 """The streamed scorers against a naive batch version of the first paper's equations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import streamer
-from streamer.audio.cepstra import cepstra
+from streamer.audio.cepstra import cepstra, full_band_cepstra
 from streamer.audio.features import RATE, speech_spectra
 from streamer.channel.selector import MICROPHONE_LEAD
 from streamer.channel.simulator import random_channel
+from streamer.engine.bundle import Bundle, Mixtures
+from streamer.gmm.mixture import Mixture
 from tests.engine.voices import played, speech
 
 
@@ -73,9 +77,22 @@ def spectra_heard(engine, samples):
     return np.concatenate([heard.spectra for heard in gate.drain(stream)])
 
 
+@pytest.fixture(scope="module")
+def rejecting_half(tmp_path_factory):
+    """The shipped bundle, with a threshold that sends some of these calls down each route."""
+    engine, bundle = streamer.Engine(embedder=None), Bundle.open(None)
+    mixtures = bundle.load("mixtures", Mixtures)
+    heard = (cepstra(spectra_heard(engine, changing_line(seed))) for seed in range(4))
+    fits = np.array([cluster_likelihoods(frames, mixtures.selector) for frames in heard])
+    threshold = np.array(np.median(mixtures.selector.choose(fits).jensen))
+    bundle.put("mixtures", replace(mixtures, selector=replace(mixtures.selector, jensen_threshold=threshold)))
+    bundle.save(folder := tmp_path_factory.mktemp("bundle"))
+    return folder
+
+
 @pytest.mark.parametrize("compensation", ["none", "cms", "transform", "transform+rejection"])
-def test_streamed_scores_equal_the_papers_equations(compensation):
-    engine = streamer.Engine(embedder=None, compensation=compensation)
+def test_streamed_scores_equal_the_papers_equations(rejecting_half, compensation):
+    engine = streamer.Engine(rejecting_half, embedder=None, compensation=compensation)
     enrollment = engine.enrollment()
     enrollment.feed(speech("alice", "enroll"), sample_rate=RATE)
     enrolled, routes, changes = enrollment.finish(), set(), 0
@@ -121,6 +138,18 @@ def test_the_default_scorers_sums_are_those_of_all_frames_under_the_last_choice(
         assert states[route].statistics == pytest.approx(
             shares.T @ np.c_[np.ones(len(frames)), frames], abs=0.02, rel=1e-3
         )
+
+
+def test_the_full_band_views_sums_are_those_of_all_frames_as_they_came():
+    engine = streamer.Engine(embedder=None)
+    call = engine.verify(engine.enroll(speech("alice", "enroll"), RATE))
+    played(call, changing_line(0), range(0, 80000, 777))
+    frames = full_band_cepstra(spectra_heard(engine, changing_line(0)))
+    background = call.model.bundle.load("full-band", Mixture)
+    densities = joint(frames, background.weights, background.means, background.variances)
+    shares = np.exp(densities - np.logaddexp.reduce(densities, axis=1, keepdims=True))
+    expected = shares.T @ np.c_[np.ones(len(frames)), frames]
+    assert call.state.stats.embedders["full-band"] == pytest.approx(expected, abs=0.02, rel=1e-3)
 
 
 @pytest.mark.parametrize("filling", ["baseline", "cohort", "pdg", "srs", None, "auto"])
