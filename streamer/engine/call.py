@@ -105,10 +105,12 @@ class Call:
             raise EnrollmentError(
                 "The voice changed during this call. Enroll from a call with one speaker.", code="several_voices"
             )
-        if (speaker := self.state.decision.speaker) is not None and self.state.replay_guard:
-            self._step.look_for_replay(self.state, speaker, conclusive=True)
-        if self.replay:
-            raise EnrollmentError(self.replay.advice(), code="replayed")
+        if guard := self.state.replay_guard:
+            if (speaker := self.state.decision.speaker) is not None:
+                self._step.look_for_replay(self.state, speaker, conclusive=True)
+            # A repeat that is too short to overturn an accept is still nothing to learn from.
+            if guard.suspected:
+                raise EnrollmentError(guard.suspected.advice(), code="replayed")
         enrollment = self._new_enrollment(earlier)
         enrollment.take(self.state.speech.recording(), self.state.rate_votes)
         return enrollment

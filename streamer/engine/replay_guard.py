@@ -41,11 +41,12 @@ class ReplayGuard:
     def __init__(self) -> None:
         self.check = ReplayCheck()
         self.replay: Replay | None = None
+        self.suspected: Replay | None = None
+        """The latest repeat that may be in the speaker's voice."""
         self.accepted: set[str] = set()
         """The names under which it has let an accept through."""
         self._earlier_calls: dict[str, Mapping[str, bytes]] = {}
         self._speaker: str | None = None
-        self._suspected: Replay | None = None
 
     def add_earlier_calls(self, speaker: str, fingerprints: Mapping[str, bytes]) -> None:
         if any(not isinstance(each, bytes) or len(each) % CODE_BYTES for each in fingerprints.values()):
@@ -64,13 +65,13 @@ class ReplayGuard:
         for repeat in check.search(final=final, skim=skim):
             llr = ratio_of(repeat)
             if llr is None or llr >= 0:
-                self._suspected = Replay(speaker, repeat.source)
+                self.suspected = Replay(speaker, repeat.source)
             if llr is not None and llr >= accept_above:
                 self.replay = Replay(speaker, repeat.source)
                 break
         mostly_repeated = check.repeated_share > _MOST_REPEATED_SHARE
         if conclusive and mostly_repeated:
-            self.replay = self.replay or self._suspected
+            self.replay = self.replay or self.suspected
         if self.replay:
             return "replayed"
         return "inconclusive" if not conclusive and (mostly_repeated or check.doubtful) else None

@@ -87,7 +87,7 @@ class ReplayCheck:
         self._chains, self._searched = [], 0
 
     def search(self, *, final: bool = False, skim: bool = False) -> list[Repeat]:
-        """The repeats that end in the speech since the last search, surest first. Each is reported once.
+        """The repeats that end in the speech since the last search, surest first. One that goes on comes again.
 
         To `skim` is to look for only the latest half of that speech in recordings that are long, which halves the cost.
         """
@@ -108,7 +108,7 @@ class ReplayCheck:
         self._chains, self._loops = (_unreported(open_chains(each, self._coded), repeats) for each in (chains, loops))
         for _, start, end in repeats:
             self._repeated |= (1 << end) - (1 << start)
-        return repeats
+        return [repeat._replace(start=self._run_start(repeat.start)) for repeat in repeats]
 
     def encode(self) -> None:
         """Turn the waiting spectra into codes. A call with no one to compare with needs only this."""
@@ -124,6 +124,12 @@ class ReplayCheck:
     def fingerprint(self) -> bytes:
         self.encode()
         return self._fingerprint
+
+    def _run_start(self, frame: int) -> int:
+        """Where the repeated speech began that runs on to this frame. A voice is judged better on all of it."""
+        while 0 <= frame - (end := (self._repeated & (1 << frame) - 1).bit_length()) <= PATCH and end:
+            frame = (~self._repeated & (1 << end) - 1).bit_length()
+        return frame
 
     def _since(self, frame: int) -> tuple[Codes, int]:
         """The codes that are kept from that frame on, and the frame of the first."""

@@ -85,4 +85,6 @@ def test_a_replay_cannot_be_added_to_a_voiceprint(engine, voiceprints):
     call.feed(np.r_[FRESH, ENROLLED[: 3 * RATE]])
     with pytest.raises(streamer.EnrollmentError, match="repeats") as refusal:
         call.enrollment()
-    assert (refusal.value.code, call.finish().reason) == ("replayed", "replayed")
+    assert refusal.value.code == "replayed"
+    call.feed(ENROLLED[3 * RATE :])
+    assert call.finish().reason == "replayed"

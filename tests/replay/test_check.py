@@ -103,6 +103,14 @@ def test_evidence_adds_up_from_one_search_to_the_next(enrolled):
     assert not repeats[0] and any(repeats)
 
 
+def test_a_repeat_that_goes_on_is_reported_from_its_start(enrolled, fresh):
+    check = heard(np.concatenate([fresh[:100], enrolled[200:320]]), enrolled=enrolled)
+    (first,) = check.search()
+    check.add(enrolled[320:440])
+    (second,) = check.search()
+    assert second.start == first.start > 50 and second.end > first.end + 100
+
+
 def test_recordings_that_come_late_are_compared_with_what_was_heard(enrolled):
     check = heard(enrolled)
     assert not check.search()

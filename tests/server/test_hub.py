@@ -49,13 +49,13 @@ def test_a_recording_that_breaks_off_is_no_accept_and_costs_an_attempt(with_hub)
     with_hub(scenario)
 
 
-def test_an_engine_that_cannot_keep_up_refuses_new_calls_and_finishes_open_ones(with_hub, engine, monkeypatch):
-    def slowly(pairs, feed_many=engine.feed_many):
+def test_an_engine_that_cannot_keep_up_refuses_new_calls_and_finishes_open_ones(with_hub, replay_engine, monkeypatch):
+    def slowly(pairs, feed_many=replay_engine.feed_many):
         time.sleep(0.4)
         return feed_many(pairs)
 
     async def scenario(hub):
-        monkeypatch.setattr(engine, "feed_many", slowly)
+        monkeypatch.setattr(replay_engine, "feed_many", slowly)
         call = hub.start(ALICE, lambda event: None, via="test")
         call.audio(pcm("alice").tobytes())
         while hub.batcher.load.now < 1:
