@@ -22,8 +22,9 @@ def noisy(samples):
 def test_five_seconds_enroll_and_tell_the_speaker_from_others(engine, voice):
     voiceprint = engine.enroll(speech(voice, "enroll")[: 5 * RATE], RATE)
     for caller in ("alice", "bob", "carol"):
-        llr = played(engine.verify(voiceprint), speech(caller))[1].llr
-        assert llr > 5 if caller == voice else llr < 0
+        call = engine.verify(voiceprint)
+        result = played(call, speech(caller))[1]
+        assert result.llr > call.boundaries[1] - 1 if caller == voice else result.verdict == "reject"
 
 
 @pytest.mark.parametrize(

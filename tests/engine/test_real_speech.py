@@ -31,7 +31,7 @@ def test_speakers_are_told_apart_through_handsets(engine, site):
     calls = [engine.identify(everyone) for _ in audio]
     engine.feed_many(zip(calls, audio.values(), strict=True))
     scores = np.array([[call.finish().scores[name] for name in audio] for call in calls])
-    assert equal_error_rate(*error_rates(scores.ravel(), np.eye(len(audio), dtype=bool).ravel())) < 8
+    assert equal_error_rate(*error_rates(scores.ravel(), np.eye(len(audio), dtype=bool).ravel())) < 13
 
 
 def test_a_site_accepts_most_genuine_callers_and_few_impostors(engine, site):

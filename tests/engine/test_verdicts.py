@@ -64,11 +64,11 @@ def test_silence_has_no_score(engine, voiceprints):
 
 
 def test_a_short_utterance_is_judged_at_its_end_and_a_syllable_is_not(engine, voiceprints):
-    updates, result = played(engine.verify(voiceprints["bob"]), speech("bob")[: int(1.3 * RATE)])
+    updates, result = played(engine.verify(voiceprints["alice"]), speech("alice")[: int(1.6 * RATE)])
     assert result.speech_seconds < 1.25
     assert [event.verdict for event in (*updates, result)] == ["undecided"] * len(updates) + ["accept"]
-    for caller, seconds in (("bob", 0.45), ("alice", 1.3)):
-        result = played(engine.verify(voiceprints["bob"]), speech(caller)[: int(seconds * RATE)])[1]
+    for caller, seconds in (("alice", 0.9), ("bob", 1.6)):
+        result = played(engine.verify(voiceprints["alice"]), speech(caller)[: int(seconds * RATE)])[1]
         assert (result.verdict, result.reason) == ("undecided", "too_short")
 
 

@@ -24,7 +24,7 @@ _WIDEBAND_CREDIT = 0.7
 _FEWEST_IMPOSTORS = 30
 _FEWEST_SPEAKERS = 8
 _FEWEST_WITH_SESSIONS = 10
-_GENUINE_REJECTED, _ADDITIONS_REFUSED = 0.015, 0.03
+_GENUINE_REJECTED, _OTHERS_ADDED = 0.015, 0.08
 _NORMAL = NormalDist()
 
 
@@ -124,9 +124,9 @@ def fit_reject(score: Logistic, calls: Sequence[Trace]) -> float:
 
 
 def fit_addition(score: Logistic, calls: Sequence[Trace]) -> float:
-    """Never below even odds, since another voice that is added can pass for the speaker ever after."""
-    last = [score(t.comparison.features)[-1, t.genuine] for t in _realistic(calls) if t.site == NO_COHORT]
-    return round(max(0.0, float(np.quantile(np.concatenate(last), _ADDITIONS_REFUSED))), 3)
+    """Set on other voices and never below even odds, since one that is added can pass for the speaker ever after."""
+    last = [score(t.comparison.features)[-1, ~t.genuine] for t in calls if t.site == NO_COHORT]
+    return round(max(0.0, float(np.quantile(np.concatenate(last), 1 - _OTHERS_ADDED))), 3)
 
 
 def impostor_pairs(traces: Sequence[Trace]) -> int:

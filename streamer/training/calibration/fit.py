@@ -38,7 +38,7 @@ from streamer.training.progress import Progress, in_batches
 
 _EXACT_SPEAKERS = 40
 _MOST_ENROLLMENTS_CHECKED = 400
-_SINGLE_VOICES_REFUSED = 0.01
+_SINGLE_VOICES_REFUSED = 0.05
 # To the built-in networks, actors who all say the same sentences in one studio are far more alike than any callers.
 # Holding that extreme to the rate, with no cohort to go by, would turn nearly every genuine caller away.
 _BUILT_IN_RATES = (0.12, 0.065)
@@ -102,7 +102,9 @@ def trace_cosine(
 
 def fit_to_traces(model: Model, trials: Trials, traced: Traced, change: ChangeCalibration) -> Calibration:
     score = boundaries.fit_score([*(trace for trace in traced.calls if trace.site != MINORITY), *traced.utterances])
-    # Only the plain default checks enrollments.
+    # Only the plain default checks enrollments, and an ONNX model their additions.
+    checks_additions = model.system == System() or model.system.external
+    addition = boundaries.fit_addition(score, traced.calls) if checks_additions else 0
     one_voice = _fit_one_voice(model, traced.scorer, score, trials.enrollments) if model.system == System() else 0
     rates = _BUILT_IN_RATES if model.system.embedder == "builtin" else (boundaries.RATE, boundaries.RATE)
     return Calibration(
@@ -111,9 +113,7 @@ def fit_to_traces(model: Model, trials: Trials, traced: Traced, change: ChangeCa
         cohort=traced.levels,
         score=score,
         accept=boundaries.fit_accept(score, traced.calls, traced.utterances, traced.wideband, rates),
-        thresholds=Thresholds(
-            boundaries.fit_reject(score, traced.calls), boundaries.fit_addition(score, traced.calls), one_voice
-        ),
+        thresholds=Thresholds(boundaries.fit_reject(score, traced.calls), addition, one_voice),
         change=change,
         probe=model.probe and [round(value, 4) for value in model.probe],
         external_impostors=list(traced.external_impostors),
