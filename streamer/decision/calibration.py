@@ -86,11 +86,13 @@ class ChangeCalibration(_Fitted, frozen=True):
 
 
 class Thresholds(_Fitted, frozen=True):
-    """Ratios that few genuine speakers fall below, each in its own use."""
+    """Ratios that are each fitted to their own use."""
 
     reject: float
     addition: float
     one_voice: float
+    reject_at_end: float = 0.0
+    """Where a finished call is as often wrongly above as below. The score is fitted to the tail, so it is not 0."""
 
 
 class Impostors(_Fitted, frozen=True):

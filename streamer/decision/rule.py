@@ -93,7 +93,7 @@ class Decision:
             self.verdict, self.reason, self.speaker, self._peak = "accept", None, evidence.best, evidence.llr
         elif evidence.seconds < SECONDS_TO_REJECT:
             self.reason = "too_short"
-        elif evidence.llr < (math.log(self._speakers) if final else self._calibration.thresholds.reject):
+        elif evidence.llr < self._reject_below(final=final):
             self.verdict, self.reason, self.barred = "reject", "different_speaker", True
         else:
             self.reason = "speaker_changed" if evidence.voice_changed else "inconclusive"
@@ -119,6 +119,10 @@ class Decision:
     def _boundary(self, rate: float, peers: float, line: int, seconds: float) -> float:
         """Never below even odds."""
         return max(self._calibration.accept(rate / self._speakers, peers, line, seconds), math.log(self._speakers))
+
+    def _reject_below(self, *, final: bool) -> float:
+        thresholds = self._calibration.thresholds
+        return thresholds.reject_at_end + math.log(self._speakers) if final else thresholds.reject
 
     def _earns_accept(self, evidence: Evidence, *, final: bool) -> bool:
         if evidence.seconds < (SHORTEST_UTTERANCE if final else SECONDS_TO_ACCEPT):

@@ -123,6 +123,15 @@ def fit_reject(score: Logistic, calls: Sequence[Trace]) -> float:
     return round(min(-2.0, float(np.quantile(np.concatenate(lowest), _GENUINE_REJECTED))), 3)
 
 
+def fit_reject_at_end(score: Logistic, calls: Sequence[Trace]) -> float:
+    """The equal-error point of finished calls."""
+    alone = [trace for trace in calls if trace.site == NO_COHORT]
+    last = np.concatenate([score(trace.comparison.features)[-1] for trace in alone])
+    genuine = np.concatenate([trace.genuine for trace in alone])[last.argsort()]
+    missed, passed = genuine.cumsum() / genuine.sum(), 1 - (~genuine).cumsum() / (~genuine).sum()
+    return round(float(np.sort(last)[np.argmax(missed >= passed)]), 3)
+
+
 def fit_addition(score: Logistic, calls: Sequence[Trace]) -> float:
     """Set on other voices and never below even odds, since one that is added can pass for the speaker ever after."""
     last = [score(t.comparison.features)[-1, ~t.genuine] for t in calls if t.site == NO_COHORT]

@@ -104,6 +104,7 @@ def fit_to_traces(model: Model, trials: Trials, traced: Traced, change: ChangeCa
     score = boundaries.fit_score([*(trace for trace in traced.calls if trace.site != MINORITY), *traced.utterances])
     # Only the plain default checks enrollments, and an ONNX model their additions.
     checks_additions = model.system == System() or model.system.external
+    at_end = boundaries.fit_reject_at_end(score, traced.calls) if model.system == System() else 0
     addition = boundaries.fit_addition(score, traced.calls) if checks_additions else 0
     one_voice = _fit_one_voice(model, traced.scorer, score, trials.enrollments) if model.system == System() else 0
     rates = _BUILT_IN_RATES if model.system.embedder == "builtin" else (boundaries.RATE, boundaries.RATE)
@@ -113,7 +114,7 @@ def fit_to_traces(model: Model, trials: Trials, traced: Traced, change: ChangeCa
         cohort=traced.levels,
         score=score,
         accept=boundaries.fit_accept(score, traced.calls, traced.utterances, traced.wideband, rates),
-        thresholds=Thresholds(boundaries.fit_reject(score, traced.calls), addition, one_voice),
+        thresholds=Thresholds(boundaries.fit_reject(score, traced.calls), addition, one_voice, at_end),
         change=change,
         probe=model.probe and [round(value, 4) for value in model.probe],
         external_impostors=list(traced.external_impostors),
