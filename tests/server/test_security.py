@@ -67,7 +67,7 @@ def test_a_wrong_password_or_certificate_is_one_clear_line(rig, authority, monke
     broker, trust = secure_broker(rig), ("--ca-file", rig.folder / "authority.crt")
     send = ("send", clip_path("alice", "call"), "--claim", "alice", "--broker")
     for process, cause in [
-        (rig.daemon(broker, *trust, "--log-level", "warning", wait=False), "refused the login"),
+        (rig.daemon(broker, *trust, "--log-level", "warning", wait=False, allow_replays=False), "refused the login"),
         (rig.run(*send, broker.url), "not trusted"),
         (rig.run(*send, broker.url.replace("127.0.0.1", "localhost"), *trust), "not valid for 'localhost'"),
         (rig.run(*send, broker.url.replace("mqtts", "mqtt")), "may want TLS"),

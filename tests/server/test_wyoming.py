@@ -50,8 +50,8 @@ def test_a_short_command_is_named_and_replays_of_it_lock_no_one_out(rig):
     config.write_text("[wyoming]\nmax_delay_seconds = 30\n[calls]\nmax_attempts = 1")
     addresses = "--wyoming", port, "--stt", f"127.0.0.1:{rig.keep(Recognizer()).port}"
     rig.run("serve", "--config", config, "--store", rig.store, *addresses).wait_for_log("listening for Wyoming")
-    satellite, (short, another) = Satellite("127.0.0.1", port), np.split(voice("bob"), [28000])
-    assert [satellite.speaker(audio) for audio in (short, short, short, another)] == ["bob", None, None, "bob"]
+    satellite, (short, another) = Satellite("127.0.0.1", port), np.split(voice("alice"), [28000])
+    assert [satellite.speaker(audio) for audio in (short, short, short, another)] == ["alice", None, None, "alice"]
 
 
 def test_a_chime_and_silence_are_left_out(home):
