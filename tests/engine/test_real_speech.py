@@ -21,7 +21,10 @@ def site(engine):
         if entry.speaker in voiceprints:
             calls[entry.speaker] = random_channel(rng, rooms=0, noise=0, wide=0)(samples[: 12 * RATE], rng)
         else:
-            voiceprints[entry.speaker] = engine.enroll(samples[: 10 * RATE], RATE)
+            enrollment = engine.enrollment()
+            enrollment.feed(samples[: 10 * RATE], sample_rate=RATE)
+            # Readers who act out a dialogue can be taken for two, and this guards the scores.
+            voiceprints[entry.speaker] = enrollment.finish(allow_several_voices=True).voiceprint
     return voiceprints, calls
 
 

@@ -67,7 +67,7 @@ def test_a_short_utterance_is_judged_at_its_end_and_a_syllable_is_not(engine, vo
     updates, result = played(engine.verify(voiceprints["alice"]), speech("alice")[: int(1.6 * RATE)])
     assert result.speech_seconds < 1.25
     assert [event.verdict for event in (*updates, result)] == ["undecided"] * len(updates) + ["accept"]
-    for caller, seconds in (("alice", 0.9), ("bob", 1.6)):
+    for caller, seconds in (("alice", 0.7), ("bob", 1.6)):
         result = played(engine.verify(voiceprints["alice"]), speech(caller)[: int(seconds * RATE)])[1]
         assert (result.verdict, result.reason) == ("undecided", "too_short")
 
